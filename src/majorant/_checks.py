@@ -1,0 +1,73 @@
+"""Checks of arguments, with messages that name them."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+def number(
+    name: str,
+    value: object,
+    *,
+    at_least: float | None = None,
+    above: float | None = None,
+    below: float | None = None,
+) -> float:
+    """Return `value` as a float if it is a finite real number within the limits."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, float | Real):
+        raise TypeError(f"{name} must be a real number, got {value!r}")
+    result = float(value)
+    if not math.isfinite(result):
+        raise ValueError(f"{name} must be finite, got {result}")
+    if at_least is not None and result < at_least:
+        raise ValueError(f"{name} must be at least {at_least:g}, got {result}")
+    if above is not None and result <= above:
+        raise ValueError(f"{name} must be above {above:g}, got {result}")
+    if below is not None and result >= below:
+        raise ValueError(f"{name} must be below {below:g}, got {result}")
+    return result
+
+
+def count(name: str, value: object, *, at_least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer, got {value!r}")
+    if int(value) < at_least:
+        raise ValueError(f"{name} must be at least {at_least}, got {value}")
+    return int(value)
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
+def real_array(name: str, values: ArrayLike) -> Array:
+    """Return a finite float32 or float64 array. Integers become float64."""
+    if isinstance(values, np.ma.MaskedArray):
+        raise TypeError(f"{name} is a masked array; fill or drop its masked entries first")
+    array = np.asarray(values)
+    if array.dtype.kind in "biu":
+        return array.astype(np.float64)
+    if array.dtype.type not in (np.float32, np.float64):
+        raise TypeError(f"{name} must hold float32, float64 or integers, got {array.dtype}")
+    require(name, array, np.isfinite(array), "finite")
+    return array
+
+
+def require(name: str, array: Array, satisfied: Array, what: str) -> None:
+    """Raise for the first entry of `array` that is not `satisfied`."""
+    if not satisfied.all():
+        index = first_index(~satisfied)
+        raise ValueError(f"{name} must be {what}, but {name}{list(index)} is {array[index]}")
+
+
+def first_index(mask: Array) -> tuple[int, ...]:
+    return tuple(int(i) for i in np.unravel_index(np.argmax(mask), mask.shape))

@@ -1,0 +1,81 @@
+"""The few machine operations that kernels need and Numba does not offer."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+TASK_SIGNATURE = types.void(
+    types.voidptr, types.int64, types.voidptr, types.int64, types.int64, types.voidptr
+)
+
+yield_processor: Any = types.ExternalFunction(
+    "SwitchToThread" if os.name == "nt" else "sched_yield", types.intc()
+)
+
+
+def _operation(signature: Any, emit: Callable[..., Any]) -> Any:
+    """Make `emit(builder, *operands)` callable in compiled code, with its operands in a tuple."""
+
+    def typing(_context: Any, _operands: Any) -> Any:
+        def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            operands = [builder.extract_value(arguments[0], i) for i in range(len(signature.args))]
+            return emit(builder, *operands)
+
+        return signature.return_type(types.Tuple(signature.args)), generate
+
+    return intrinsic(typing)
+
+
+_WORD = ir.IntType(64)
+_BYTES = ir.IntType(8).as_pointer()
+_TASK = ir.FunctionType(ir.VoidType(), [_BYTES, _WORD, _BYTES, _WORD, _WORD, _BYTES])
+
+
+def _word_at(builder: Any, address: Any) -> Any:
+    return builder.inttoptr(address, _WORD.as_pointer())
+
+
+def _swap_if(builder: Any, address: Any, expected: Any, new: Any) -> Any:
+    outcome = builder.cmpxchg(_word_at(builder, address), expected, new, "acq_rel", "acquire")
+    return builder.extract_value(outcome, 1)
+
+
+def _call_task(builder: Any, task: Any, *words: Any) -> Any:
+    arguments = [
+        word if kind is _WORD else builder.inttoptr(word, kind)
+        for word, kind in zip(words, _TASK.args, strict=True)
+    ]
+    builder.call(builder.inttoptr(task, _TASK.as_pointer()), arguments)
+    return task
+
+
+_word = types.int64
+
+# (address,) as a pointer that `numba.carray` accepts.
+pointer = _operation(types.voidptr(_word), lambda builder, a: builder.inttoptr(a, _BYTES))
+
+# (count,): room for that many words on the stack, until the calling function returns.
+stack_words = _operation(
+    types.voidptr(_word), lambda builder, n: builder.bitcast(builder.alloca(_WORD, n), _BYTES)
+)
+
+# The word at (address,), with everything that its writer wrote before it.
+atomic_read = _operation(
+    _word(_word), lambda builder, a: builder.load_atomic(_word_at(builder, a), "acquire", 8)
+)
+
+# (address, expected, new): whether the word was `expected` and is now `new`.
+swap_if = _operation(types.boolean(_word, _word, _word), _swap_if)
+
+# (address, *arguments): call a function of `TASK_SIGNATURE`.
+call_task = _operation(_word(*[_word] * 7), _call_task)
+
+# (total, term): lets one sum vectorise. Fastmath on its whole loop would also assume away NaN.
+add_in_any_order = _operation(
+    types.float64(types.float64, types.float64),
+    lambda builder, total, term: builder.fadd(total, term, flags=["reassoc"]),
+)

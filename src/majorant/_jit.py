@@ -1,0 +1,71 @@
+"""How kernels are compiled and cached.
+
+Numba's disk cache has two traps, and a kernel's name avoids both. It watches only the kernel's
+own file, so it would keep a stale inlined rule: the name holds a digest of the neighbouring
+sources. Two processes that compile different variants under one name can leave one variant's
+code filed under the other's key: each variant has a name of its own.
+"""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, wraps
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# The NumPy error model drops the test for division by zero, which would block vectorising.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+
+
+def kernel(function: Function, *variant: object) -> Function:
+    """Compile a loop that runs without the GIL and is always given the same types."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(_named(function, variant))
+    with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+def generic_kernel(function: Function) -> Function:
+    """Like `kernel`, for contiguous arrays of several dtypes."""
+    variant = cache(lambda *types: kernel(function, *types))
+
+    @wraps(function)
+    def dispatch(*arguments: Any) -> Any:
+        arrays = [a for a in arguments if isinstance(a, np.ndarray)]
+        return variant(*(a.dtype.char + "rw"[a.flags.writeable] for a in arrays))(*arguments)
+
+    return cast(Function, dispatch)
+
+
+def callback(function: Callable[..., None], signature: Any, *variant: object) -> Any:
+    """Compile a function that other compiled code calls through its `address`."""
+    named = _named(function, variant)
+    try:
+        return numba.cfunc(signature, cache=True, **_OPTIONS)(named)
+    except RuntimeError:  # As in `kernel`.
+        return numba.cfunc(signature, **_OPTIONS)(named)
+
+
+def inlined(function: Function) -> Function:
+    """Mark scalar code that is compiled into its caller, be it a CPU loop or a CUDA kernel."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
+def _named(function: Any, variant: tuple[object, ...]) -> Any:
+    code = function.__code__
+    copy = FunctionType(code, function.__globals__, closure=function.__closure__)
+    digest = _source_digest(Path(code.co_filename).parent)
+    copy.__qualname__ = "_".join([function.__name__, *map(str, variant), digest])
+    return copy
+
+
+@cache
+def _source_digest(folder: Path) -> str:
+    sources = sorted({*Path(__file__).parent.glob("_*.py"), *folder.glob("*.py")})
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

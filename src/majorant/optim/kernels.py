@@ -1,0 +1,130 @@
+"""CPU loops over a table of tensors.
+
+A table has one row of addresses per tensor, so one call covers a whole list. The elements of the
+tensors are numbered consecutively, and each call handles a range of those numbers.
+"""
+
+import math
+from functools import cache
+from typing import Any, Literal, TypeAlias
+
+import numba
+import numpy as np
+from numba import carray
+
+from majorant._checks import Array
+from majorant._intrinsics import TASK_SIGNATURE, add_in_any_order, pointer
+from majorant._jit import callback, inlined, kernel
+from majorant.optim.rule import Coefficients, Parts, advance
+
+COLUMNS = 7
+PARAM, GRAD, MOMENTUM, SQUARES, ENVELOPE, FIRST, SIZE = range(COLUMNS)
+
+Mode: TypeAlias = Literal["plain", "tracked", "trial"]
+
+_COEFFICIENTS = len(Coefficients._fields)
+
+
+@cache
+def sweep_task(dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Any:
+    """Return the task that applies the rule, given the coefficients of a step.
+
+    Its results are [max H_t − H_{t−1}]₊ and Σ η²d²/H_t, which a "plain" sweep skips. A "trial"
+    writes nothing, and its sum is NaN if the step would make anything non-finite.
+    """
+    real, bits = dtype.type, np.dtype(f"i{dtype.itemsize}").type
+    has_momentum, has_squares, has_envelope = parts
+    tracked, trial = mode == "tracked", mode == "trial"
+
+    def sweep(addresses: Any, rows: int, numbers: Any, start: int, stop: int, out: Any) -> None:
+        table, results = carray(addresses, (rows, COLUMNS), np.int64), carray(out, 2, np.float64)
+        k = carray(numbers, _COEFFICIENTS, np.float64)
+        c = Coefficients(
+            real(k[0]), real(k[1]), real(k[2]), real(k[3]), real(k[4]), real(k[5]),
+            real(k[6]), real(k[7]), real(k[8]), real(k[9]), real(k[10]), real(k[11]),
+        )  # fmt: skip
+        rate, zero = np.float64(c.rate), real(0)
+        rise_bits, energy = bits(0), 0.0
+        for row in range(rows):
+            params = _piece(table, row, PARAM, start, stop, real)
+            grads = _piece(table, row, GRAD, start, stop, real)
+            momenta = _piece(table, row, MOMENTUM, start, stop, real)
+            squares = _piece(table, row, SQUARES, start, stop, real)
+            heights = _piece(table, row, ENVELOPE, start, stop, real)
+            for i in range(len(params)):
+                param, momentum, square, height, rise, direction, scaled = advance(
+                    has_momentum,
+                    has_squares,
+                    has_envelope,
+                    c,
+                    params[i],
+                    grads[i],
+                    momenta[i] if has_momentum else zero,
+                    squares[i] if has_squares else zero,
+                    heights[i] if has_envelope else zero,
+                )
+                if trial:
+                    spoilt = math.isfinite(params[i]) and not math.isfinite(param)
+                    if spoilt or not (math.isfinite(scaled) and math.isfinite(height)):
+                        results[0], results[1] = 0.0, math.nan
+                        return
+                else:
+                    params[i] = param
+                    if has_momentum:
+                        momenta[i] = momentum
+                    if has_squares:
+                        squares[i] = square
+                    if has_envelope:
+                        heights[i] = height
+                if tracked or trial:
+                    # Positive floats order as their bits do, and an integer maximum vectorises.
+                    rise_bits = max(rise_bits, real(rise).view(bits))
+                    energy = add_in_any_order((energy, (rate * direction) * (rate * scaled)))
+        results[0], results[1] = bits(rise_bits).view(real), energy
+
+    return callback(sweep, TASK_SIGNATURE, dtype, mode, *map(int, parts))
+
+
+@cache
+def peak_task(dtype: np.dtype[Any], column: int) -> Any:
+    """Return the task that finds the largest magnitude in a column, as both of its results.
+
+    The second is summed over threads, so it keeps a NaN that a maximum could drop.
+    """
+    real, bits = dtype.type, np.dtype(f"i{dtype.itemsize}").type
+    magnitude = int(np.iinfo(bits).max)
+
+    def peak(addresses: Any, rows: int, _numbers: Any, start: int, stop: int, out: Any) -> None:
+        table, results = carray(addresses, (rows, COLUMNS), np.int64), carray(out, 2, np.float64)
+        largest = bits(0)
+        for row in range(rows):
+            values = _piece(table, row, column, start, stop, bits)
+            for i in range(len(values)):
+                largest = max(largest, bits(values[i] & magnitude))
+        results[0] = results[1] = bits(largest).view(real)
+
+    return callback(peak, TASK_SIGNATURE, dtype, column)
+
+
+@numba.njit
+def address(array: Array) -> int:
+    """The same as `array.ctypes.data` from Python, in a sixth of the time."""
+    return array.ctypes.data
+
+
+@kernel
+def first_shared_grad(table: Array, itemsize: int, starts: Array, stops: Array) -> int:
+    """Return the first row whose gradient meets one of the sorted address ranges, or −1."""
+    for row in range(len(table)):
+        start = table[row, GRAD]
+        candidate = np.searchsorted(stops, start, side="right")
+        if candidate < len(stops) and starts[candidate] < start + table[row, SIZE] * itemsize:
+            return row
+    return -1
+
+
+@inlined
+def _piece(table: Array, row: int, column: int, start: int, stop: int, dtype: Any) -> Any:
+    """The part of one tensor that falls in the range."""
+    whole = carray(pointer((table[row, column],)), table[row, SIZE], dtype)
+    return whole[max(start - table[row, FIRST], 0) : max(stop - table[row, FIRST], 0)]

@@ -1,0 +1,72 @@
+"""The update of one coordinate, which every diagonal optimizer shares.
+
+This is scalar code with no constants of its own, so it stays in the precision of its arguments
+and compiles unchanged into a CPU loop or a CUDA kernel.
+"""
+
+import math
+from typing import NamedTuple
+
+from majorant._jit import inlined
+
+
+class Parts(NamedTuple):
+    """Which state an optimizer keeps. A kernel is compiled for each combination."""
+
+    momentum: bool
+    squares: bool
+    envelope: bool
+
+
+class Coefficients(NamedTuple):
+    """The numbers of one step."""
+
+    rate: float
+    shrink: float  # 1 − ηλ for decoupled decay, otherwise 1
+    penalty: float  # λ for coupled decay, otherwise 0
+    momentum_decay: float
+    momentum_gain: float
+    momentum_scale: float  # bias correction
+    square_decay: float
+    square_gain: float
+    root_scale: float  # H_t = root_scale·√v + floor
+    floor: float
+    last_root_scale: float  # the same two for H_{t−1}, both zero at the first step
+    last_floor: float
+
+
+@inlined
+def advance(
+    has_momentum: bool,
+    has_squares: bool,
+    has_envelope: bool,
+    c: Coefficients,
+    param: float,
+    grad: float,
+    momentum: float,
+    square: float,
+    envelope: float,
+) -> tuple[float, float, float, float, float, float, float]:
+    """Return the new θ, m, v and H_t, then H_t − H_{t−1}, the direction d and d/H_t."""
+    if c.penalty:
+        grad = grad + c.penalty * param
+
+    direction = grad
+    if has_momentum:
+        momentum = c.momentum_decay * momentum + c.momentum_gain * grad
+        direction = c.momentum_scale * momentum
+
+    height, last_height, scaled = c.floor, c.last_floor, direction
+    if has_squares:
+        # H_{t−1} comes from the old state, bit for bit, so tracking needs no memory of its own.
+        last_height = c.last_root_scale * math.sqrt(square) + c.last_floor
+        square = c.square_decay * square + c.square_gain * grad * grad
+        height = c.root_scale * math.sqrt(square) + c.floor
+        if has_envelope:
+            last_height = envelope
+            if height < envelope:
+                height = envelope
+        scaled = direction / height
+
+    param = c.shrink * param - c.rate * scaled
+    return param, momentum, square, height, height - last_height, direction, scaled
