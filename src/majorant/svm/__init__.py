@@ -1,0 +1,6 @@
+"""Linear support vector classifiers with an unregularised intercept and a true duality gap."""
+
+from majorant.svm.estimators import HingeSVC, TruncatedSVC
+from majorant.svm.truncation import Stage
+
+__all__ = ["HingeSVC", "Stage", "TruncatedSVC"]

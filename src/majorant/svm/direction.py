@@ -1,0 +1,82 @@
+"""The Newton direction, by whichever linear solver is cheapest for the shape of the data."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.sparse.linalg import LinearOperator, cg
+
+from majorant._checks import Array
+from majorant.svm.rows import Rows
+
+# A factorisation of this order is always affordable, and beyond the second never.
+_SMALL_ORDER, _LARGEST_ORDER = 600, 8192
+# About as many dense flops take as long as conjugate gradients spend on one stored entry.
+_FLOPS_PER_ENTRY = 5000
+_CG_TOLERANCE, _CG_STEPS = 0.1, 1000
+
+
+def newton_direction(
+    data: Rows, free: Array, curvatures: Array, gradient_w: Array, gradient_b: float
+) -> tuple[Array, float]:
+    """Solve (diag(I, 0) + Σ c_i (x_i, 1)(x_i, 1)ᵀ)(dw, db) = −gradient over the free rows.
+
+    Eliminating db centres the rows on their weighted mean, and leaves I + Σ c_i x̄_i x̄_iᵀ.
+    """
+    total = float(curvatures.sum())
+    mean = data.combine(free, curvatures / total)
+    right_side = gradient_b * mean - gradient_w
+    order = min(len(free), data.features)
+    entries = data.matrix.size * len(free) / data.count
+    affordable = order <= _LARGEST_ORDER and order**3 / 3 <= _FLOPS_PER_ENTRY * entries
+    solve: Callable[[Rows, Array, Array, Array, Array], Array]
+    if order > _SMALL_ORDER and not affordable:
+        solve = _by_conjugate_gradients
+    elif data.features <= max(2 * len(free), _SMALL_ORDER // 4):
+        solve = _over_features
+    else:
+        solve = _over_rows
+    dw = solve(data, free, curvatures, mean, right_side)
+    return dw, -gradient_b / total - float(mean @ dw)
+
+
+def _over_features(data: Rows, free: Array, c: Array, mean: Array, right_side: Array) -> Array:
+    gram = data.gram(free, c)
+    sizes = gram.diagonal().copy()
+    gram -= np.outer(c.sum() * mean, mean)
+    return _solve_plus_identity(gram, sizes, right_side)
+
+
+def _over_rows(data: Rows, free: Array, c: Array, mean: Array, right_side: Array) -> Array:
+    """(I + AᵀA)⁻¹ = I − Aᵀ(I + AAᵀ)⁻¹A, where A has the rows √c_i x̄_i."""
+    products, roots = data.inner_products(free), np.sqrt(c)
+    sizes = c * (products.diagonal() + mean @ mean)
+    with_mean = data.dot(free, mean) - mean @ mean / 2
+    products -= with_mean[:, None] + with_mean
+    products *= np.outer(roots, roots)
+    image = roots * (data.dot(free, right_side) - mean @ right_side)
+    weights = roots * _solve_plus_identity(products, sizes, image)
+    return np.asarray(right_side - data.combine(free, weights) + weights.sum() * mean)
+
+
+def _by_conjugate_gradients(
+    data: Rows, free: Array, c: Array, mean: Array, right_side: Array
+) -> Array:
+    def product(v: Array) -> Array:
+        weights = c * (data.dot(free, v) - mean @ v)  # These sum to zero.
+        return np.asarray(v + data.combine(free, weights))
+
+    hessian = LinearOperator((data.features, data.features), matvec=product, dtype=np.float64)
+    return np.asarray(cg(hessian, right_side, rtol=_CG_TOLERANCE, maxiter=_CG_STEPS)[0])
+
+
+def _solve_plus_identity(upper: Array, sizes: Array, right_side: Array) -> Array:
+    """Solve (I + M)x = right_side for M ⪰ 0, whose diagonal was summed from terms of `sizes`."""
+    diagonal = upper.diagonal() + 1
+    # Rounding can leave M indefinite. Any definite neighbour still gives a descent direction.
+    for damping in 10.0 ** np.arange(-15, 1, 3):
+        np.fill_diagonal(upper, diagonal + damping * sizes)
+        _, solution, failed = lapack.dposv(upper.T, right_side, lower=True)
+        if not failed:
+            return np.asarray(solution)
+    raise FloatingPointError("the Newton system overflowed; scale the features or lower C")

@@ -1,0 +1,89 @@
+"""The convex problem that every stage solves, its dual, and what they certify.
+
+    primal   ½‖w‖² + constant + Σ max(lower_i·r_i, upper_i·r_i),   r_i = 1 − y_i(w·x_i + b)
+    dual     Σ α_i − ½‖Σ α_i y_i x_i‖² + constant,   lower_i ≤ α_i ≤ upper_i,   Σ α_i y_i = 0
+
+The box [0, C] gives the hinge loss and [0, 0] drops the row. Every box contains zero.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from majorant._checks import Array
+from majorant.svm.rows import Rows
+
+_INSET = 2.0**-46
+
+
+@dataclass(frozen=True)
+class Solution:
+    w: Array
+    intercept: float
+    alpha: Array
+    residuals: Array
+    value: float = np.inf
+    gap: float = np.inf
+    """(primal − dual)/primal, from a feasible α."""
+    steps: int = 0
+
+
+@dataclass(frozen=True)
+class Problem:
+    data: Rows
+    y: Array
+    lower: Array
+    upper: Array
+    constant: float = 0.0
+
+    @cached_property
+    def all_rows(self) -> Array:
+        return np.arange(len(self.y))
+
+    def start_at(self, w: Array, intercept: float) -> Solution:
+        residuals = self.residuals(w, intercept + float(self.data.shift @ w))
+        return Solution(w, intercept, np.zeros(len(self.y)), residuals)
+
+    def residuals(self, w: Array, b: float) -> Array:
+        """`b` is the intercept for the shifted rows."""
+        return np.asarray(1 - self.y * (self.data.dot(self.all_rows, w) + b))
+
+    def primal(self, w: Array, residuals: Array) -> float:
+        loss = np.maximum(self.lower * residuals, self.upper * residuals).sum()
+        return float(w @ w / 2 + loss + self.constant)
+
+    def dual(self, alpha: Array, dual_w: Array) -> float:
+        return float(alpha.sum() - dual_w @ dual_w / 2 + self.constant)
+
+    def dual_w(self, alpha: Array) -> Array:
+        return self.data.combine(self.all_rows, alpha * self.y)
+
+    def balanced(self, alpha: Array) -> Array:
+        """Make Σ α_i y_i zero, moving as little as possible off the bounds."""
+        signed = alpha * self.y
+        excess = float(signed.sum())
+        room = np.minimum(alpha - self.lower, self.upper - alpha)
+        if room.sum() <= abs(excess):
+            # Moving towards zero stays in every box.
+            room = np.maximum(np.sign(excess) * signed, 0)
+        if not room.any():
+            return alpha.copy()
+        return np.clip(alpha - self.y * room * (excess / room.sum()), self.lower, self.upper)
+
+    def best_move_of_intercept(self, residuals: Array, preferred: float) -> float:
+        """Return the change of b that minimises the primal, as near to `preferred` as possible."""
+        live = np.flatnonzero(self.upper > self.lower)
+        kinks = (self.y * residuals)[live]
+        order = np.argsort(kinks)
+        jumps = (self.upper - self.lower)[live[order]]
+        # The slope in b starts at −descent and rises by the width of a box at each kink.
+        descent = float(np.where(self.y > 0, self.upper, -self.lower).sum())
+        slopes = np.concatenate([[0.0], np.cumsum(jumps)]) - descent
+        flat = np.finfo(float).eps * np.sqrt(len(jumps)) * jumps.sum()
+        edges = np.concatenate([[-np.inf], kinks[order], [np.inf]])
+        first, last = np.searchsorted(slopes, -flat), np.searchsorted(slopes, flat, side="right")
+        left, right = edges[min(first, len(jumps))], edges[max(last, 1)]
+        # Just inside the interval, so that rounding leaves no row on the costly side of its kink.
+        inset = min((right - left) / 2, _INSET)
+        return float(np.clip(preferred, left + inset, right - inset))

@@ -1,0 +1,204 @@
+"""The passes over the data: the only code that knows whether it is dense or sparse."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from majorant._checks import Array
+from majorant._intrinsics import add_in_any_order
+from majorant._jit import generic_kernel
+
+_GRAM_BLOCK = 2**18
+_OFFSET_SAMPLE = 1000
+_LARGEST_VALUE = 1e100
+
+
+class Rows(ABC):
+    """The rows of X, each method acting on the subset that `rows` lists.
+
+    A column whose offset dwarfs its spread is held with `shift` subtracted. A free intercept
+    makes that exact, and it saves the digits that the offset would cancel.
+    """
+
+    def __init__(self, matrix: Any) -> None:
+        self.shift = _offsets(matrix)
+        self.matrix = self._shifted(matrix) if self.shift.any() else matrix
+        self.count, self.features = matrix.shape
+        self.square_norms = self._square_norms()
+
+    @abstractmethod
+    def dot(self, rows: Array, w: Array) -> Array:
+        """x_i·w for each row."""
+
+    @abstractmethod
+    def combine(self, rows: Array, coefficients: Array) -> Array:
+        """Σ c_i x_i."""
+
+    @abstractmethod
+    def gram(self, rows: Array, weights: Array) -> Array:
+        """Σ c_i x_i x_iᵀ for c_i ≥ 0. Only its upper triangle need be filled."""
+
+    @abstractmethod
+    def inner_products(self, rows: Array) -> Array:
+        """The dense matrix of x_i·x_j."""
+
+    @abstractmethod
+    def _square_norms(self) -> Array: ...
+
+    @abstractmethod
+    def _shifted(self, matrix: Any) -> Any: ...
+
+
+class DenseRows(Rows):
+    def dot(self, rows: Array, w: Array) -> Array:
+        return _dense_dot(self.matrix, rows, w)
+
+    def combine(self, rows: Array, coefficients: Array) -> Array:
+        return _dense_combine(self.matrix, rows, coefficients)
+
+    def gram(self, rows: Array, weights: Array) -> Array:
+        total = np.zeros((self.features, self.features))
+        height = max(_GRAM_BLOCK // self.features, self.features)
+        for start in range(0, len(rows), height):
+            block = self.matrix[rows[start : start + height]]
+            block *= np.sqrt(weights[start : start + height, None])
+            total += block.T @ block
+        return total
+
+    def inner_products(self, rows: Array) -> Array:
+        block = self.matrix[rows]
+        return np.asarray(block @ block.T)
+
+    def _square_norms(self) -> Array:
+        return np.asarray(np.einsum("ij,ij->i", self.matrix, self.matrix))
+
+    def _shifted(self, matrix: Any) -> Any:
+        return matrix - self.shift
+
+
+class SparseRows(Rows):
+    def dot(self, rows: Array, w: Array) -> Array:
+        return _sparse_dot(*self._arrays, rows, w)
+
+    def combine(self, rows: Array, coefficients: Array) -> Array:
+        return _sparse_combine(*self._arrays, rows, coefficients, self.features)
+
+    def gram(self, rows: Array, weights: Array) -> Array:
+        return _sparse_gram(*self._arrays, rows, weights, self.features)
+
+    def inner_products(self, rows: Array) -> Array:
+        block = self.matrix[rows]
+        return np.asarray((block @ block.T).toarray())
+
+    def _square_norms(self) -> Array:
+        return _sparse_square_norms(self.matrix.data, self._arrays[2])
+
+    def _shifted(self, matrix: Any) -> Any:
+        # A shifted column was almost full already, so this adds next to no entries.
+        ones = sparse.csr_array(np.ones((matrix.shape[0], 1)))
+        shifted = matrix - ones @ sparse.csr_array(self.shift[None])
+        shifted.sum_duplicates()
+        return shifted
+
+    @cached_property
+    def _arrays(self) -> tuple[Array, Array, Array]:
+        # Unsigned indices spare Numba the test for a negative index.
+        indices, starts = (
+            a.view(f"u{a.itemsize}") for a in (self.matrix.indices, self.matrix.indptr)
+        )
+        return self.matrix.data, indices, starts
+
+
+def as_rows(X: Any) -> Rows:
+    """Wrap a C-ordered float64 array or CSR matrix, which is never modified."""
+    values = X.data if sparse.issparse(X) else X
+    if max(values.max(initial=0), -values.min(initial=0)) > _LARGEST_VALUE:
+        raise ValueError(f"X has values beyond ±{_LARGEST_VALUE:g}; scale the features")
+    if not sparse.issparse(X):
+        return DenseRows(X)
+    arrays = tuple(np.ascontiguousarray(a) for a in (X.data, X.indices, X.indptr))
+    matrix = sparse.csr_array(arrays, shape=X.shape)
+    matrix.check_format()  # The kernels trust every index.
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return SparseRows(matrix)
+
+
+def _offsets(matrix: Any) -> Array:
+    sample = matrix[:: max(matrix.shape[0] // _OFFSET_SAMPLE, 1)]
+    mean, mean_square = sample.mean(axis=0), (sample * sample).mean(axis=0)
+    return np.where(mean * mean > 0.9999 * mean_square, mean, 0.0)
+
+
+@generic_kernel
+def _dense_dot(matrix: Array, rows: Array, w: Array) -> Array:
+    result = np.empty(len(rows))
+    for k in range(len(rows)):
+        row, total = matrix[rows[k]], 0.0
+        for j in range(len(w)):
+            total = add_in_any_order((total, row[j] * w[j]))
+        result[k] = total
+    return result
+
+
+@generic_kernel
+def _dense_combine(matrix: Array, rows: Array, coefficients: Array) -> Array:
+    result = np.zeros(matrix.shape[1])
+    for k in range(len(rows)):
+        coefficient = coefficients[k]
+        if coefficient != 0:
+            row = matrix[rows[k]]
+            for j in range(len(result)):
+                result[j] += coefficient * row[j]
+    return result
+
+
+@generic_kernel
+def _sparse_dot(values: Array, columns: Array, starts: Array, rows: Array, w: Array) -> Array:
+    result = np.empty(len(rows))
+    for k in range(len(rows)):
+        total = 0.0
+        for p in range(starts[rows[k]], starts[rows[k] + 1]):
+            total += values[p] * w[columns[p]]
+        result[k] = total
+    return result
+
+
+@generic_kernel
+def _sparse_combine(
+    values: Array, columns: Array, starts: Array, rows: Array, coefficients: Array, features: int
+) -> Array:
+    result = np.zeros(features)
+    for k in range(len(rows)):
+        coefficient = coefficients[k]
+        if coefficient != 0:
+            for p in range(starts[rows[k]], starts[rows[k] + 1]):
+                result[columns[p]] += coefficient * values[p]
+    return result
+
+
+@generic_kernel
+def _sparse_gram(
+    values: Array, columns: Array, starts: Array, rows: Array, weights: Array, features: int
+) -> Array:
+    result = np.zeros((features, features))
+    for k in range(len(rows)):
+        stop = starts[rows[k] + 1]
+        for p in range(starts[rows[k]], stop):
+            line, scaled = result[columns[p]], weights[k] * values[p]
+            for q in range(p, stop):
+                line[columns[q]] += scaled * values[q]
+    return result
+
+
+@generic_kernel
+def _sparse_square_norms(values: Array, starts: Array) -> Array:
+    result = np.zeros(len(starts) - 1)
+    for row in range(len(result)):
+        for p in range(starts[row], starts[row + 1]):
+            result[row] += values[p] * values[p]
+    return result
