@@ -1,0 +1,45 @@
+"""Small sets of labelled rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from hypothesis import strategies as st
+
+from majorant_strategies.numbers import ENTRY_KINDS, Array, Size, draw_list, draw_size, scales
+
+_FEATURES = st.integers(1, 4)
+
+
+class LabelledData(NamedTuple):
+    X: Array
+    y: Array
+    """−1.0 or 1.0. Both occur with a weight above zero."""
+    weights: Array
+
+
+@st.composite
+def labelled_data(
+    draw: st.DrawFn, features: Size = _FEATURES, rows: Size | None = None, *, max_exponent: int = 2
+) -> LabelledData:
+    """Overlapping or separable classes, with mislabelled rows, duplicates and zero weights.
+
+    There are 2 to 24 rows by default. Each column has its own scale within 10^±max_exponent.
+    """
+    d = draw_size(draw, "features", features)
+    points = st.lists(draw(ENTRY_KINDS), min_size=d, max_size=d)
+    weights = draw(st.sampled_from([st.just(1), st.integers(0, 3), st.floats(2.0**-10, 4)]))
+    oddities = st.sampled_from(["none"] * 4 + ["mislabelled", "duplicate"])
+    row = st.tuples(points, st.sampled_from([1.0, -1.0]), weights, oddities)
+    fixed = None if rows is None else draw_size(draw, "rows", rows, at_least=2) - 1
+    # Two lists make long sets common, and still let the shrinker delete any row.
+    drawn = [draw(row), *draw_list(draw, "rows", row, fixed, longest=12)]
+    drawn += draw(st.lists(row, max_size=11)) if rows is None else []
+
+    X, y, weight, oddity = (np.array(column) for column in zip(*drawn, strict=True))
+    y[:2], weight[:2], oddity[:2] = (1, -1), np.maximum(weight[:2], 1), "none"
+    X[:, 0] += draw(st.sampled_from([0, 2, 5])) * y
+    y[oddity == "mislabelled"] *= -1
+    for i in np.flatnonzero(oddity == "duplicate"):
+        X[i] = X[i - 1]
+    X *= [draw(scales(max_exponent)) for _ in range(d)]
+    return LabelledData(X, y, weight.astype(float))
