@@ -1,0 +1,1 @@
+"""Checks optimization theorems against real code, and shrinks what fails."""

@@ -1,0 +1,2 @@
+class InputError(Exception):
+    """A wrong call or a bad file. The command prints the message and exits with status 2."""

@@ -1,0 +1,98 @@
+"""Decides one case of one law."""
+
+import traceback
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.law import Case, Comparison, Law, NotApplicable, Undecided
+from majorant_verify.tolerance import RESOLVED, Array, allowance
+
+CAUSES = {
+    "statement": "It also fails with the oracles in 50-digit arithmetic: the statement is false.",
+    "implementation": "Rounding does not explain it in 50-digit arithmetic: the code is wrong.",
+    "exception": "The case raised an exception.",
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    label: str
+    cause: str = "exception"
+    left: float | None = None
+    relation: str | None = None
+    right: float | None = None
+    tolerance: float | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Literal["holds", "fails", "undecided", "not-applicable"]
+    reason: str = ""
+    failure: Failure | None = None
+    nontrivial: bool = False
+    tightness: float | None = None
+    tolerance_used: float = 0.0
+    cleared: bool = False
+    """It failed in float64, and holds in 50 digits."""
+
+
+def judge(law: Law, case: Case) -> Outcome:
+    """Evaluate a case, and put a suspected violation down to rounding, code or statement."""
+    outcome = evaluate(law, case, Arithmetic.PRECISE if law.precise else Arithmetic.FAST)
+    if outcome.failure and outcome.failure.cause != "exception" and not law.precise:
+        outcome = evaluate(law, case, Arithmetic.PRECISE)
+        outcome = replace(outcome, cleared=outcome.status == "holds")
+    if outcome.failure and outcome.failure.cause != "exception" and law.about == "theorem":
+        exact = evaluate(law, case, Arithmetic.ORACLE)
+        if exact.failure and exact.failure.cause != "exception":
+            return replace(exact, failure=replace(exact.failure, cause="statement"))
+    return outcome
+
+
+def evaluate(law: Law, case: Case, arithmetic: Arithmetic) -> Outcome:
+    nontrivial, undecided, used, ratios = False, "", 0.0, []
+    try:
+        with np.errstate(all="ignore"):
+            for comparison in law.sides(arithmetic, **case):
+                left, right, excess, allowed = _measure(comparison)
+                decided = np.isfinite(allowed)
+                if (failed := decided & ~(excess <= allowed)).any():
+                    i = np.argmax(np.where(failed, np.nan_to_num(excess / allowed, nan=np.inf), 0))
+                    sides = (float(left[i]), comparison.relation, float(right[i]))
+                    failure = Failure(comparison.label, "implementation", *sides, float(allowed[i]))
+                    return Outcome("fails", failure=failure)
+                if not decided.all():
+                    undecided = f"{comparison.label}: a side is out of range"
+                used = np.max(excess / allowed, where=decided & (allowed > 0), initial=used)
+                resolved = np.maximum(abs(left), abs(right)) > RESOLVED * allowed
+                nontrivial |= comparison.telling and bool(resolved.any())
+                if comparison.ranked:
+                    ratios += list((left / right)[np.minimum(left, right) > RESOLVED * allowed])
+    except NotApplicable as hypothesis:
+        return Outcome("not-applicable", str(hypothesis))
+    except Undecided as reason:
+        return Outcome("undecided", str(reason))
+    except Exception as error:
+        return Outcome("fails", failure=Failure(_describe(error)))
+    if undecided:
+        return Outcome("undecided", undecided)
+    tightness = float(max(ratios)) if ratios else None
+    return Outcome("holds", nontrivial=nontrivial, tightness=tightness, tolerance_used=float(used))
+
+
+def _measure(comparison: Comparison) -> list[Array]:
+    """Flat arrays of the left side, the right side, the excess and the allowance."""
+    left, right = comparison.left, comparison.right
+    difference = np.asarray(left.value - right.value, np.float64)
+    excess = abs(difference) if comparison.relation == "=" else difference
+    arrays = np.broadcast_arrays(left.floats, right.floats, excess, allowance(left, right))
+    return [array.ravel() for array in arrays]
+
+
+def _describe(error: Exception) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}:{frame.lineno})"

@@ -1,0 +1,94 @@
+"""What a law is, and the registry of all laws."""
+
+import pkgutil
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, Literal, TypeAlias
+
+from hypothesis.strategies import SearchStrategy
+
+from majorant_verify.realdata import Dataset
+from majorant_verify.tolerance import Rounded
+
+Case: TypeAlias = dict[str, Any]
+"""The keyword arguments of a law's function: numbers, text, arrays, and lists and dicts of them."""
+
+
+class NotApplicable(Exception):
+    """The case fails the hypothesis that the message names."""
+
+
+class Undecided(Exception):
+    """An oracle could not settle the case."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two sides, compared element by element within the tolerance policy."""
+
+    label: str
+    left: Rounded
+    relation: Literal["≤", "="]
+    right: Rounded
+    telling: bool = True
+    """False if the case is too simple for this comparison to say anything."""
+    ranked: bool = False
+    """Whether left/right counts towards the tightness."""
+
+
+Sides: TypeAlias = Iterator[Comparison]
+
+
+@dataclass(frozen=True)
+class Search:
+    """A strategy, and its share of the cases that a profile asks for."""
+
+    strategy: SearchStrategy[Case]
+    share: float = 1.0
+
+
+@dataclass(frozen=True)
+class Law:
+    id: str
+    statement: str
+    sides: Callable[..., Sides]
+    """Takes an `Arithmetic`, then the case as keyword arguments."""
+    searches: tuple[Search, ...]
+    hypotheses: str = ""
+    about: Literal["theorem", "code"] = "theorem"
+    """A law about code is a definition or a contract, so only the code can be at fault."""
+    precise: bool = False
+    """Whether every case is evaluated in mpmath, and not only a suspected violation."""
+    needs_solver: bool = False
+    real_cases: Callable[[Dataset], Iterable[Case]] | None = None
+
+    @property
+    def false(self) -> bool:
+        """A tempting claim that the search has to refute."""
+        return self.id.startswith("false.")
+
+
+_registry: dict[str, Law] = {}
+
+
+def law(
+    id: str, statement: str, *searches: Search, **details: Any
+) -> Callable[[Callable[..., Sides]], Law]:
+    """Register the decorated function as a law. `details` are the other fields of `Law`."""
+
+    def register(sides: Callable[..., Sides]) -> Law:
+        if id in _registry:
+            raise ValueError(f"two laws have the id {id}")
+        _registry[id] = Law(id, statement, sides, searches, **details)
+        return _registry[id]
+
+    return register
+
+
+def all_laws() -> dict[str, Law]:
+    """Every law in the modules of `majorant_verify.laws`, by id, with the false claims last."""
+    package = import_module("majorant_verify.laws")
+    for module in pkgutil.iter_modules(package.__path__):
+        import_module(f"{package.__name__}.{module.name}")
+    return dict(sorted(_registry.items(), key=lambda item: (item[1].false, item[0])))

@@ -1,0 +1,109 @@
+"""The results of a run, and `report.json`."""
+
+import json
+import platform
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from importlib import metadata
+from pathlib import Path
+
+from majorant_verify.judge import Failure
+from majorant_verify.law import Case, Law
+
+FORMAT = 1
+
+_PACKAGES = ("majorant", "numpy", "scipy", "numba", "hypothesis", "mpmath", "cvxpy", "scikit-learn")
+
+
+class Verdict(StrEnum):
+    HOLDS = "holds"
+    VIOLATED = "violated"
+    REFUTED = "refuted"
+    UNDECIDED = "undecided"
+    NOT_APPLICABLE = "not-applicable"
+    SKIPPED = "skipped"
+
+    @staticmethod
+    def of_failure(law: Law, failure: Failure) -> "Verdict":
+        """A false claim is refuted only by a case that the oracles confirm."""
+        return Verdict.REFUTED if law.false and failure.cause == "statement" else Verdict.VIOLATED
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    case: Case
+    failure: Failure
+
+
+@dataclass
+class LawResult:
+    id: str
+    verdict: Verdict
+    reason: str = ""
+    cases: int = 0
+    real_cases: int = 0
+    nontrivial: int = 0
+    undecided: int = 0
+    not_applicable: int = 0
+    cleared: int = 0
+    tightness: float | None = None
+    tolerance_used: float = 0.0
+    digest: str = ""
+    seconds: float = 0.0
+    counterexample: str | None = None
+    """The path of the saved `found`, relative to the report."""
+    found: Counterexample | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict in (Verdict.HOLDS, Verdict.REFUTED)
+
+
+@dataclass
+class Report:
+    seed: int
+    profile: str
+    data: str
+    allow_skip: list[str]
+    laws: list[LawResult] = field(default_factory=list)
+    complete: bool = False
+
+    @property
+    def failed(self) -> list[LawResult]:
+        return [law for law in self.laws if not (law.passed or self._may_skip(law))]
+
+    @property
+    def ok(self) -> bool:
+        return self.complete and not self.failed and any(law.passed for law in self.laws)
+
+    def save(self, folder: Path) -> None:
+        names = [field.name for field in fields(LawResult) if field.name != "found"]
+        document = {
+            "format": FORMAT,
+            "ok": self.ok,
+            "complete": self.complete,
+            "seed": self.seed,
+            "profile": self.profile,
+            "data": self.data,
+            "versions": _versions(),
+            "laws": [{name: getattr(law, name) for name in names} for law in self.laws],
+        }
+        text = json.dumps(document, indent=2, ensure_ascii=False)
+        write_atomically(folder / "report.json", text + "\n")
+
+    def _may_skip(self, law: LawResult) -> bool:
+        allowed = any(fnmatchcase(law.id, pattern) for pattern in self.allow_skip)
+        return law.verdict is Verdict.SKIPPED and allowed
+
+
+def write_atomically(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.part")
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)
+
+
+def _versions() -> dict[str, str]:
+    found = {name: d.version for name in _PACKAGES for d in metadata.distributions(name=name)}
+    return {"python": platform.python_version(), **found}

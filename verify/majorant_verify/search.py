@@ -1,0 +1,194 @@
+"""Checks one law: generates its cases, shrinks what fails, and reaches a verdict."""
+
+import hashlib
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity
+
+from majorant_verify import casefile
+from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.judge import Outcome, evaluate, judge
+from majorant_verify.law import Case, Law, Search
+from majorant_verify.realdata import Dataset
+from majorant_verify.report import Counterexample, LawResult, Verdict
+
+LEAST_NONTRIVIAL, MOST_UNDECIDED = 0.2, 0.01
+
+# Hypothesis repeats some cases and others do not apply, so a search runs until enough count.
+_MAX_ROUNDS = 30
+
+
+@dataclass(frozen=True)
+class Profile:
+    cases: int
+    solver_cases: int
+
+    def quota(self, law: Law, search: Search) -> int:
+        return math.ceil(search.share * (self.solver_cases if law.needs_solver else self.cases))
+
+    def total(self, law: Law) -> int:
+        return sum(self.quota(law, search) for search in law.searches)
+
+
+PROFILES = {"quick": Profile(150, 40), "release": Profile(1000, 200), "deep": Profile(20000, 4000)}
+
+
+def check_law(
+    law: Law,
+    profile: Profile,
+    seed: int,
+    data: Dataset | None,
+    on_case: Callable[[], object] = lambda: None,
+) -> LawResult:
+    if law.needs_solver and (missing := [m for m in ("cvxpy", "clarabel") if not find_spec(m)]):
+        return LawResult(law.id, Verdict.SKIPPED, f"needs {' and '.join(missing)}")
+    started, check = time.perf_counter(), _Check(law, on_case)
+    for index, search in enumerate(law.searches):
+        if check.found is None:
+            check.generate(search, profile.quota(law, search), f"{seed} {law.id} {index}")
+    generated = check.counted
+    if law.real_cases and data and not check.found:
+        check.try_real_data(law.real_cases, data)
+    outcomes = list(check.outcomes.values())
+    result = LawResult(
+        law.id,
+        *check.verdict(profile.total(law)),
+        cases=check.counted,
+        real_cases=check.counted - generated,
+        nontrivial=sum(outcome.nontrivial for outcome in outcomes),
+        undecided=check.statuses["undecided"],
+        not_applicable=check.statuses["not-applicable"],
+        cleared=sum(outcome.cleared for outcome in outcomes),
+        tightness=max((o.tightness for o in outcomes if o.tightness is not None), default=None),
+        tolerance_used=max((outcome.tolerance_used for outcome in outcomes), default=0.0),
+        digest=hashlib.sha256(b"".join(check.outcomes)).hexdigest()[:16],
+        found=check.found,
+    )
+    result.seconds = time.perf_counter() - started
+    return result
+
+
+class _Failed(Exception):
+    """Makes Hypothesis shrink the current case."""
+
+
+class _Check:
+    def __init__(self, law: Law, on_case: Callable[[], object]) -> None:
+        self._law, self._on_case = law, on_case
+        self.outcomes: dict[bytes, Outcome] = {}
+        self.statuses: Counter[str] = Counter()
+        self.found: Counterexample | None = None
+
+    @property
+    def counted(self) -> int:
+        return len(self.outcomes) - self.statuses["not-applicable"]
+
+    def generate(self, search: Search, quota: int, name: str) -> None:
+        goal, refuting = self.counted + quota, None
+        for attempt in range(_MAX_ROUNDS):
+            if self.counted >= goal or self.found:
+                break
+            seed = int.from_bytes(hashlib.sha256(f"{name} {attempt}".encode()).digest()[:8])
+            # The first examples of a round are the simplest, and have been seen before.
+            examples = goal - self.counted + min(attempt * 5, quota)
+            # A false claim sees all its cases first, so the report can say how many refute it.
+            self._round(search, seed, examples, shrink=not self._law.false)
+            if refuting is None and self.statuses["fails"]:
+                refuting = (seed, examples)
+        if refuting and self._law.false:
+            self._round(search, *refuting, shrink=True)
+
+    def try_real_data(self, cases: Callable[[Dataset], Iterable[Case]], data: Dataset) -> None:
+        def suspect(subset: Dataset) -> Case | None:
+            return next((case for case in cases(subset) if self._suspect(case)), None)
+
+        for case in cases(data):
+            if failure := self._record(case).failure:
+                self.found = Counterexample(case, failure)
+                self._adopt(suspect(data.shrunk(lambda subset: suspect(subset) is not None)))
+                return
+
+    def verdict(self, wanted: int) -> tuple[Verdict, str]:
+        if self.found:
+            if Verdict.of_failure(self._law, self.found.failure) is Verdict.REFUTED:
+                return Verdict.REFUTED, f"by {self.statuses['fails']} of {self.counted} cases"
+            return Verdict.VIOLATED, self.found.failure.label
+        if not self.counted:
+            return Verdict.NOT_APPLICABLE, self._commonest_reason("not-applicable")
+        if self._law.false:
+            return Verdict.UNDECIDED, "this false claim was left standing"
+        if (undecided := self.statuses["undecided"]) > MOST_UNDECIDED * self.counted:
+            return Verdict.UNDECIDED, f"{undecided} cases: {self._commonest_reason('undecided')}"
+        if self.counted < wanted:
+            return Verdict.UNDECIDED, f"only {self.counted} distinct cases of the {wanted} wanted"
+        nontrivial = sum(outcome.nontrivial for outcome in self.outcomes.values())
+        if nontrivial < LEAST_NONTRIVIAL * self.counted:
+            return Verdict.UNDECIDED, f"only {nontrivial} of {self.counted} cases were non-trivial"
+        return Verdict.HOLDS, ""
+
+    def _round(self, search: Search, seed: int, examples: int, shrink: bool) -> None:
+        smallest: Case | None = None
+
+        # Every setting that Hypothesis changes when CI is set is spelled out.
+        @hypothesis.settings(
+            max_examples=examples,
+            phases=[Phase.generate, Phase.target, Phase.shrink],
+            derandomize=False,
+            database=None,
+            deadline=None,
+            print_blob=False,
+            report_multiple_bugs=False,
+            suppress_health_check=list(HealthCheck),
+            verbosity=Verbosity.quiet,
+            backend="hypothesis",
+        )
+        @hypothesis.seed(seed)
+        @hypothesis.given(search.strategy)
+        def attempt(case: Case) -> None:
+            nonlocal smallest
+            if self.found is None:
+                outcome = self._record(case)
+                if outcome.tightness is not None:
+                    hypothesis.target(outcome.tightness)
+                if not (shrink and outcome.failure):
+                    return
+                self.found = Counterexample(case, outcome.failure)
+            elif not self._suspect(case):
+                return
+            smallest = case
+            raise _Failed
+
+        # A fault that shows only now and then has been confirmed once, and that case stands.
+        with suppress(_Failed, hypothesis.errors.Flaky):
+            attempt()
+        self._adopt(smallest)
+
+    def _record(self, case: Case) -> Outcome:
+        key = casefile.digest(case)
+        if key not in self.outcomes:
+            self.outcomes[key] = outcome = judge(self._law, case)
+            self.statuses[outcome.status] += 1
+            self._on_case()
+        return self.outcomes[key]
+
+    def _suspect(self, case: Case) -> bool:
+        """While shrinking, float64 is enough: `_adopt` confirms the end result."""
+        assert self.found is not None
+        failure = evaluate(self._law, case, Arithmetic.FAST).failure
+        raised = self.found.failure.cause == "exception"
+        return failure is not None and (failure.cause == "exception") == raised
+
+    def _adopt(self, shrunk: Case | None) -> None:
+        if shrunk is not None and (failure := judge(self._law, shrunk).failure):
+            self.found = Counterexample(shrunk, failure)
+
+    def _commonest_reason(self, status: str) -> str:
+        reasons = Counter(o.reason for o in self.outcomes.values() if o.status == status)
+        return reasons.most_common(1)[0][0]

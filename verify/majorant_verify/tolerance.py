@@ -1,0 +1,212 @@
+"""The one tolerance policy: every number carries a bound on what rounding may have done to it.
+
+A law does its arithmetic on `Rounded` values. Each operation passes on the errors of its operands
+and adds its own, in the precision that the code under test works in. So the bound follows the
+dtype, the size of the terms and the conditioning, and no law names a tolerance.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import mpmath
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Operand: TypeAlias = "Rounded | float | Array"
+
+SAFETY = 4.0
+"""Bounds are for one order of evaluation. Correct code may use another, with a few more roundings."""
+
+RESOLVED = 100.0
+"""A side is well above zero when it is this many times its tolerance."""
+
+SOLVER_WIDTH = 1e-6
+"""A solver decides a case when its primal and dual bounds agree to this, relative to the scale."""
+
+MP = mpmath.mp.clone()
+MP.dps = 50
+
+
+class Rounded:
+    """An array of float64 or 50-digit values, with a bound on the error of each.
+
+    The error is infinite where the value would overflow `dtype`.
+    """
+
+    __array_ufunc__ = None  # Makes `array * rounded` call `__rmul__`.
+
+    def __init__(self, value: Any, error: ArrayLike = 0.0, dtype: DTypeLike = np.float64) -> None:
+        self.value: Array = np.asarray(value)
+        self.floats: Array = np.asarray(self.value, np.float64)
+        self.error: Array = error + np.zeros(self.value.shape)
+        self.dtype = np.dtype(dtype)
+
+    @classmethod
+    def of(cls, value: ArrayLike, precise: bool, dtype: DTypeLike = np.float64) -> "Rounded":
+        """An input that is known exactly."""
+        floats = np.asarray(value, np.float64)
+        return cls(_to_mpf(floats.astype(object)) if precise else floats, 0.0, dtype)
+
+    @property
+    def precise(self) -> bool:
+        return bool(self.value.dtype == object)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.value.shape
+
+    @property
+    def unit(self) -> float:
+        return _LIMITS[self.dtype][0]
+
+    @property
+    def bounded(self) -> bool:
+        return bool(np.isfinite(self.error).all())
+
+    def exact(self) -> "Rounded":
+        """The same value, taken from here on as a given."""
+        return Rounded(self.value, 0.0, self.dtype)
+
+    def widened(self, error: ArrayLike) -> "Rounded":
+        return Rounded(self.value, self.error + error, self.dtype)
+
+    def computed_in(self, dtype: DTypeLike) -> "Rounded":
+        """The same value and error, with later operations in another precision."""
+        return Rounded(self.value, self.error, dtype)
+
+    def stored(self) -> "Rounded":
+        """Allow for one rounding to the dtype, as happens to a hyperparameter."""
+        return self._rounded(self.value, self.error)
+
+    def rearranged(self, move: Callable[[Array], Array]) -> "Rounded":
+        return Rounded(move(self.value), move(self.error), self.dtype)
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __getitem__(self, index: Any) -> "Rounded":
+        return Rounded(self.value[index], self.error[index], self.dtype)
+
+    def __neg__(self) -> "Rounded":
+        return Rounded(-self.value, self.error, self.dtype)
+
+    def __abs__(self) -> "Rounded":
+        return Rounded(abs(self.value), self.error, self.dtype)
+
+    def __add__(self, other: Operand) -> "Rounded":
+        b = self._operand(other)
+        return self._rounded(self.value + b.value, self.error + b.error, b)
+
+    def __sub__(self, other: Operand) -> "Rounded":
+        b = self._operand(other)
+        return self._rounded(self.value - b.value, self.error + b.error, b)
+
+    def __rsub__(self, other: Operand) -> "Rounded":
+        return self._operand(other) - self
+
+    def __mul__(self, other: Operand) -> "Rounded":
+        b = self._operand(other)
+        inherited = abs(self.floats) * b.error + self.error * (abs(b.floats) + b.error)
+        return self._rounded(self.value * b.value, inherited, b)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __truediv__(self, other: Operand) -> "Rounded":
+        b = self._operand(other)
+        least = abs(b.floats) - b.error
+        inherited = (self.error + abs(self.floats / b.floats) * b.error) / least
+        return self._rounded(self.value / b.value, np.where(least > 0, inherited, np.inf), b)
+
+    def __pow__(self, power: int) -> "Rounded":
+        slope = power * (abs(self.floats) + self.error) ** (power - 1)
+        return self._rounded(self.value**power, slope * self.error)
+
+    def sqrt(self) -> "Rounded":
+        """For values that are never negative. Near zero the error is the root of the error."""
+        root = _to_root(self.value) if self.precise else np.sqrt(self.value)
+        spread = np.sqrt(self.floats) + np.sqrt(np.maximum(self.floats - self.error, 0))
+        return self._rounded(root, np.fmin(self.error / spread, np.sqrt(self.error)))
+
+    def log1p(self) -> "Rounded":
+        """For values that are never negative."""
+        value = _to_log1p(self.value) if self.precise else np.log1p(self.value)
+        return self._rounded(value, self.error / (1 + np.maximum(self.floats - self.error, 0)))
+
+    def exp(self) -> "Rounded":
+        """For values that are never positive."""
+        value = _to_exp(self.value) if self.precise else np.exp(self.value)
+        return self._rounded(value, self.error * np.exp(np.minimum(self.floats + self.error, 0)))
+
+    def sum(self, axis: int | None = None) -> "Rounded":
+        """Valid for any order of summation."""
+        terms = self.value.size if axis is None else self.shape[axis]
+        error = self.error.sum(axis) + terms * self.unit * abs(self.floats).sum(axis)
+        return self._rounded(self.value.sum(axis), error)
+
+    def max(self, axis: int | None = None) -> "Rounded":
+        """A term's error counts only as far as it could reach above the largest."""
+        behind = self.value.max(axis, keepdims=True) - self.value
+        reach = self.error - np.asarray(behind, np.float64)
+        return Rounded(self.value.max(axis), reach.max(axis), self.dtype)
+
+    def maximum(self, other: Operand) -> "Rounded":
+        b = self._operand(other)
+        lead = np.asarray(self.value - b.value, np.float64)
+        reach = np.maximum(self.error + np.minimum(lead, 0), b.error - np.maximum(lead, 0))
+        return Rounded(np.where(lead >= 0, self.value, b.value), reach, self.dtype)
+
+    def minimum(self, other: Operand) -> "Rounded":
+        return -(-self).maximum(-self._operand(other))
+
+    def _operand(self, other: Operand) -> "Rounded":
+        return other if isinstance(other, Rounded) else Rounded.of(other, self.precise, self.dtype)
+
+    def _rounded(self, value: Any, inherited: Any, other: "Rounded | None" = None) -> "Rounded":
+        result = Rounded(value, 0.0, self.dtype if other is None else max(self.dtype, other.dtype))
+        unit, underflow, largest = _LIMITS[result.dtype]
+        size = abs(result.floats)
+        error = inherited + unit * size + underflow
+        result.error = np.where(size + error <= largest, error, np.inf)
+        return result
+
+
+def stack(items: Sequence[Rounded], axis: int = 0) -> Rounded:
+    values, errors = zip(*((item.value, item.error) for item in items), strict=True)
+    return Rounded(np.stack(values, axis), np.stack(errors, axis), items[0].dtype)
+
+
+def allowance(left: Rounded, right: Rounded) -> Array:
+    """How far two sides may be apart by rounding alone."""
+    return np.asarray(SAFETY * (left.error + right.error))
+
+
+def spectral_error(matrices: Rounded) -> Array:
+    """How far a backward-stable eigensolver may move a symmetric matrix, in the Frobenius norm.
+
+    It bounds the error of each eigenvalue (Weyl), and of the positive part, which is a projection.
+    """
+    d = matrices.shape[-1]
+    size, inherited = (_frobenius(part) for part in (matrices.floats, matrices.error))
+    return np.asarray(inherited + 2 * d * (matrices.unit * size + _LIMITS[matrices.dtype][1]))
+
+
+def inverse_error(matrices: Rounded, inverses: Array) -> Array:
+    """The error of each entry of an inverse: the backward error times ‖H⁻¹‖²."""
+    norm = _frobenius(np.asarray(inverses, np.float64))
+    return np.asarray(spectral_error(matrices) * norm * norm)[..., None, None]
+
+
+def _frobenius(matrices: Array) -> Array:
+    return np.asarray(np.hypot.reduce(matrices, axis=(-2, -1)))
+
+
+# Unit roundoff, the error of an underflow that may be flushed to zero, and the overflow threshold.
+_LIMITS = {
+    info.dtype: (float(info.eps) / 2, float(info.tiny), float(info.max))
+    for info in (np.finfo(np.float32), np.finfo(np.float64))
+}
+
+_to_mpf, _to_root, _to_log1p, _to_exp = (
+    np.frompyfunc(function, 1, 1) for function in (MP.mpf, MP.sqrt, MP.log1p, MP.exp)
+)
