@@ -23,7 +23,8 @@ def _acquire_all() -> None:
     _registry_lock.acquire()
     _held.append(_registry_lock)
     # The compiler's lock comes last, because a step may compile while it holds its own.
-    for lock in [*_locks, global_compiler_lock]:
+    locks: list[Any] = [*_locks, global_compiler_lock]
+    for lock in locks:
         lock.acquire()
         _held.append(lock)
 

@@ -17,8 +17,8 @@ import threading
 from time import perf_counter
 
 import numpy as np
-from numba import carray
 from numba.core import config
+from numba.np.numpy_support import carray
 
 from majorant._checks import Array
 from majorant._intrinsics import atomic_read, call_task, stack_words, swap_if, yield_processor
@@ -39,6 +39,8 @@ _CLOSE_SECONDS = 200e-6
 
 
 class Team:
+    _finished: float
+
     def __init__(self) -> None:
         self._start_afresh()
         if hasattr(os, "register_at_fork"):

@@ -48,7 +48,7 @@ class FiniteSum:
     """Shaped (n, k)."""
 
     def value(self, theta: ArrayLike, sample: ArrayLike | None = None) -> Array:
-        """L(sample, θ), or with no sample the mean. Points (..., d) broadcast with samples (...)."""
+        """L(sample, θ), or the mean over samples. Points (..., d) broadcast with samples (...)."""
         if sample is None:
             return self._mean(self.value, theta)
         return np.asarray(_KINDS[self.kind][0](self._scores(theta, sample)).sum(axis=-1))

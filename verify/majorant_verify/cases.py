@@ -72,7 +72,7 @@ def optimizer_runs(
 
 
 @st.composite
-def sequences(draw: st.DrawFn, diagonal: bool | None = None, **arguments: Any) -> Case:
+def sequences(draw: st.DrawFn, /, diagonal: bool | None = None, **arguments: Any) -> Case:
     """`H` and whether it is `diagonal`. The arguments are those of `psd_sequences`."""
     if diagonal is None:
         diagonal = draw(st.sampled_from([False, False, True]))

@@ -86,7 +86,7 @@ def _full_statement(law: Law) -> str:
 
 
 def _show(value: Any, indent: int) -> str:
-    if sparse.issparse(value):
+    if isinstance(value, sparse.csr_array):
         if np.prod(value.shape) > _LONGEST_ARRAY:
             return f"a sparse matrix of shape {value.shape}"
         value = value.toarray()

@@ -49,7 +49,7 @@ def fit(
     costs = arithmetic.given(weights) * options["C"]
     svm = Svm(sparse.coo_array(X), y, costs, options.get("delta", 0.0), method == "cccp")
     init = {} if start is None else {"coef_init": start[:-1], "intercept_init": start[-1]}
-    stages = []
+    stages: list[Stage] = []
 
     def record(outliers: Array, w: Array, b: float, alpha: Array, value: float, gap: float) -> None:
         if not np.isfinite([*w, b, alpha.sum(), value, gap]).all():

@@ -60,6 +60,8 @@ class Law:
     """A law about code is a definition or a contract, so only the code can be at fault."""
     precise: bool = False
     """Whether every case is evaluated in mpmath, and not only a suspected violation."""
+    steered: bool = False
+    """Whether half of the search climbs towards a tightness of 1, and not to new cases."""
     needs_solver: bool = False
     real_cases: Callable[[Dataset], Iterable[Case]] | None = None
 

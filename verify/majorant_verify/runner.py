@@ -5,9 +5,11 @@ what it draws, so the cases of a seed are the same only if every law starts from
 """
 
 import multiprocessing
+import os
 import pkgutil
 import signal
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -77,12 +79,19 @@ def _start_worker(cases_done: Any, scratch: str) -> None:
     global _cases_done
     _cases_done = cases_done
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent stops the workers.
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     set_hypothesis_home_dir(scratch)
     for name in ("majorant", "majorant_strategies", "majorant_verify"):
         for module in pkgutil.walk_packages(import_module(name).__path__, f"{name}."):
             import_module(module.name)
     # The order of a threaded BLAS sum would reach the search through the tightness it steers by.
     threadpool_limits(1)
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _check(slot: int, law_id: str, profile: Profile, seed: int, data: Dataset | None) -> LawResult:

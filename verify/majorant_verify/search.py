@@ -1,6 +1,7 @@
 """Checks one law: generates its cases, shrinks what fails, and reaches a verdict."""
 
 import hashlib
+import itertools
 import math
 import time
 from collections import Counter
@@ -23,6 +24,8 @@ LEAST_NONTRIVIAL, MOST_UNDECIDED = 0.2, 0.01
 
 # Hypothesis repeats some cases and others do not apply, so a search runs until enough count.
 _MAX_ROUNDS = 30
+# Its hill climbing can go on for ever on attempts that it discards, and does not count.
+_ATTEMPTS_PER_EXAMPLE = 5
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,10 @@ def check_law(
 
 class _Failed(Exception):
     """Makes Hypothesis shrink the current case."""
+
+
+class _RoundOver(BaseException):
+    """Ends a round. Hypothesis would take an `Exception` for a failure."""
 
 
 class _Check:
@@ -135,6 +142,11 @@ class _Check:
 
     def _round(self, search: Search, seed: int, examples: int, shrink: bool) -> None:
         smallest: Case | None = None
+        attempts = itertools.count()
+
+        def count_attempt() -> None:
+            if next(attempts) > _ATTEMPTS_PER_EXAMPLE * examples and self.found is None:
+                raise _RoundOver
 
         # Every setting that Hypothesis changes when CI is set is spelled out.
         @hypothesis.settings(
@@ -150,12 +162,12 @@ class _Check:
             backend="hypothesis",
         )
         @hypothesis.seed(seed)
-        @hypothesis.given(search.strategy)
-        def attempt(case: Case) -> None:
+        @hypothesis.given(hypothesis.strategies.builds(count_attempt), search.strategy)
+        def attempt(_: None, case: Case) -> None:
             nonlocal smallest
             if self.found is None:
                 outcome = self._record(case)
-                if outcome.tightness is not None:
+                if self._law.steered and outcome.tightness is not None:
                     hypothesis.target(outcome.tightness)
                 if not (shrink and outcome.failure):
                     return
@@ -166,7 +178,7 @@ class _Check:
             raise _Failed
 
         # A fault that shows only now and then has been confirmed once, and that case stands.
-        with suppress(_Failed, hypothesis.errors.Flaky):
+        with suppress(_Failed, _RoundOver, hypothesis.errors.Flaky):
             attempt()
         self._adopt(smallest)
 

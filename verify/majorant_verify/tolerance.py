@@ -16,7 +16,7 @@ Array: TypeAlias = NDArray[Any]
 Operand: TypeAlias = "Rounded | float | Array"
 
 SAFETY = 4.0
-"""Bounds are for one order of evaluation. Correct code may use another, with a few more roundings."""
+"""Bounds are for one order of evaluation. Correct code may use one with more roundings."""
 
 RESOLVED = 100.0
 """A side is well above zero when it is this many times its tolerance."""
@@ -39,8 +39,8 @@ class Rounded:
     def __init__(self, value: Any, error: ArrayLike = 0.0, dtype: DTypeLike = np.float64) -> None:
         self.value: Array = np.asarray(value)
         self.floats: Array = np.asarray(self.value, np.float64)
-        self.error: Array = error + np.zeros(self.value.shape)
-        self.dtype = np.dtype(dtype)
+        self.error: Array = np.add(error, np.zeros(self.value.shape))
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
 
     @classmethod
     def of(cls, value: ArrayLike, precise: bool, dtype: DTypeLike = np.float64) -> "Rounded":
@@ -202,7 +202,7 @@ def _frobenius(matrices: Array) -> Array:
 
 
 # Unit roundoff, the error of an underflow that may be flushed to zero, and the overflow threshold.
-_LIMITS = {
+_LIMITS: dict[np.dtype[Any], tuple[float, float, float]] = {
     info.dtype: (float(info.eps) / 2, float(info.tiny), float(info.max))
     for info in (np.finfo(np.float32), np.finfo(np.float64))
 }

@@ -50,7 +50,7 @@ class DiagonalOptimizer:
             (group, kernels.sweep_task(group.dtype, recipe.parts, mode).address)
             for group in self._groups
         ]
-        self._coefficients = np.zeros(len(Coefficients._fields))
+        self._coefficients: Any = np.zeros(len(Coefficients._fields))
         self._guards = [
             Guard(group, recipe.parts, self._coefficients, track)
             for group in self._groups

@@ -8,9 +8,8 @@ import math
 from functools import cache
 from typing import Any, Literal, TypeAlias
 
-import numba
 import numpy as np
-from numba import carray
+from numba.np.numpy_support import carray
 
 from majorant._checks import Array
 from majorant._intrinsics import TASK_SIGNATURE, add_in_any_order, pointer
@@ -106,7 +105,7 @@ def peak_task(dtype: np.dtype[Any], column: int) -> Any:
     return callback(peak, TASK_SIGNATURE, dtype, column)
 
 
-@numba.njit
+@inlined
 def address(array: Array) -> int:
     """The same as `array.ctypes.data` from Python, in a sixth of the time."""
     return array.ctypes.data

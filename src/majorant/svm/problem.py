@@ -69,7 +69,8 @@ class Problem:
             room = np.maximum(np.sign(excess) * signed, 0)
         if not room.any():
             return alpha.copy()
-        return np.clip(alpha - self.y * room * (excess / room.sum()), self.lower, self.upper)
+        shifted: Array = alpha - self.y * room * (excess / room.sum())
+        return np.clip(shifted, self.lower, self.upper)
 
     def best_move_of_intercept(self, residuals: Array, preferred: float) -> float:
         """Return the change of b that minimises the primal, as near to `preferred` as possible."""

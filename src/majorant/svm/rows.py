@@ -114,10 +114,11 @@ class SparseRows(Rows):
 
 def as_rows(X: Any) -> Rows:
     """Wrap a C-ordered float64 array or CSR matrix, which is never modified."""
-    values = X.data if sparse.issparse(X) else X
+    dense = isinstance(X, np.ndarray)
+    values = X if dense else X.data
     if max(values.max(initial=0), -values.min(initial=0)) > _LARGEST_VALUE:
         raise ValueError(f"X has values beyond ±{_LARGEST_VALUE:g}; scale the features")
-    if not sparse.issparse(X):
+    if dense:
         return DenseRows(X)
     arrays = tuple(np.ascontiguousarray(a) for a in (X.data, X.indices, X.indptr))
     matrix = sparse.csr_array(arrays, shape=X.shape)

@@ -91,6 +91,7 @@ def _cases(draw: st.DrawFn, dense: bool) -> Case:
     Search(_cases(dense=True), share=0.3),
     hypotheses="i.i.d. samples x_t, convex L(x, ·) with subgradient g_t at θ_t, H_t ≻ 0 that "
     "depends on x_1..x_t only, fixed w_t > 0, no momentum and no weight decay.",
+    steered=True,
 )
 def implicit(
     arithmetic: Arithmetic,
@@ -138,7 +139,8 @@ def implicit(
     bounds = (stack(square_radii).max(0) * variation + stack(energies).sum(0)) / (2 * w.sum())
 
     def mean_loss(points: Rounded) -> Rounded:
-        return losses.loss(loss, losses.scores(points[..., None, :], slopes, offsets)).sum(-1) / n
+        each = losses.loss(loss, losses.scores(points[..., None, :], slopes, offsets))
+        return each.sum(-1) / len(slopes)
 
     gaps = (mean_loss(theta) - mean_loss(arithmetic.given(comparator))).widened(slack)
     gap, bound = gaps.sum() / len(paths), bounds.sum() / len(paths)

@@ -135,7 +135,7 @@ def _family_cases(draw: st.DrawFn) -> Case:
     "quadratic bound, reweighted least squares and a difference of convex functions.",
     Search(_family_cases(), share=0.6),
     Search(svm_cases(cut_short=True), share=0.4),
-    hypotheses="g(·; v) majorizes f at v, up to the SVM's tied rows, and the step does not raise it.",
+    hypotheses="g(·; v) majorizes f at v (up to the SVM's ties), and the step does not raise it.",
     about="code",
     real_cases=real_svm_cases,
 )

@@ -132,6 +132,7 @@ def identity(arithmetic: Arithmetic, comparator: Array, from_end: bool, **case: 
     "2 Σ η_t g_t·(θ_t − φ) ≤ R²Λ_T + Σ η_t² q_t for any φ, where R = max ‖θ_t − φ‖.",
     *_SEARCHES,
     hypotheses=_HYPOTHESES,
+    steered=True,
     real_cases=_real_cases,
 )
 def variation(arithmetic: Arithmetic, comparator: Array, from_end: bool, **case: Any) -> Sides:

@@ -71,6 +71,7 @@ def value(arithmetic: Arithmetic, **case: Any) -> Sides:
     Search(cases.sequences(monotone=True), share=0.8),
     Search(cases.optimizer_runs(cases.methods(monotone=True)), share=0.2),
     hypotheses="H_t ⪰ H_{t−1} ⪰ 0.",
+    steered=True,
 )
 def trace(arithmetic: Arithmetic, **case: Any) -> Sides:
     sequence = _sequence(arithmetic, case)
