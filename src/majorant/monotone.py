@@ -40,7 +40,7 @@ def positive_variation(H: ArrayLike, diagonal: bool = False) -> Array:
 
     def largest(terms: Array) -> Array:
         spectra = terms if diagonal else np.linalg.eigvalsh(_symmetrized(terms))
-        return np.asarray(spectra.max(axis=-1), np.float64)
+        return np.asarray(_finite(spectra.max(axis=-1)), np.float64)
 
     total = np.empty(len(sequences))
     term_size = sequences.shape[-1] ** (1 if diagonal else 2)
@@ -55,7 +55,7 @@ def positive_variation(H: ArrayLike, diagonal: bool = False) -> Array:
 
 def _positive_part(matrices: Array) -> Array:
     values, vectors = np.linalg.eigh(matrices)
-    return _symmetrized((vectors * np.maximum(values, 0)[..., None, :]) @ vectors.mT)
+    return _symmetrized((vectors * np.maximum(_finite(values), 0)[..., None, :]) @ vectors.mT)
 
 
 def _symmetrized(matrices: Array) -> Array:
@@ -66,6 +66,13 @@ def _symmetrized(matrices: Array) -> Array:
 def _blocks(length: int, item_size: int) -> Iterator[slice]:
     width = max(_BLOCK // item_size, 1)
     return (slice(start, start + width) for start in range(0, length, width))
+
+
+def _finite(eigenvalues: Array) -> Array:
+    """LAPACK overflows without raising the flag that `_no_overflow` watches."""
+    if not np.isfinite(eigenvalues).all():
+        raise FloatingPointError
+    return eigenvalues
 
 
 @contextmanager

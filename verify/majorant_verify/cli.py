@@ -1,6 +1,5 @@
 """The `majorant` command. It exits with 0 for a pass, 1 for a failure, 2 for a wrong call."""
 
-import inspect
 import os
 import secrets
 import sys
@@ -103,11 +102,9 @@ def replay(file: Annotated[Path, typer.Argument(help="A counterexample file.")])
         law_id, case = casefile.load(file)
         if (law := all_laws().get(law_id)) is None:
             raise InputError(f"{file} is for {law_id!r}, which `majorant laws` does not list")
-        try:
-            inspect.signature(law.sides).bind(None, **case)
-        except TypeError as error:
-            raise InputError(f"{file} does not hold a case of {law_id}: {error}") from None
-    outcome = judge(law, case)
+        outcome = judge(law, case)
+        if outcome.failure and outcome.failure.cause == "harness":
+            raise InputError(f"{file} does not hold a case of {law_id}: {outcome.failure.label}")
     if outcome.failure:
         verdict = Verdict.of_failure(law, outcome.failure)
         display.show_failure(console, law, case, outcome.failure, verdict, file)

@@ -40,15 +40,16 @@ def fit(
     arithmetic: Arithmetic,
     X: Any,
     y: Array,
-    weights: Array,
+    sample_weight: Array,
     method: str,
     options: dict[str, Any],
-    start: Array | None,
+    coef_init: Array | None = None,
+    intercept_init: float = 0.0,
 ) -> Fit:
-    """`method` is "hinge" or one of `TruncatedSVC`'s. `start` is w, followed by b."""
-    costs = arithmetic.given(weights) * options["C"]
+    """`method` is "hinge" or one of `TruncatedSVC`'s."""
+    costs = arithmetic.given(sample_weight) * options["C"]
     svm = Svm(sparse.coo_array(X), y, costs, options.get("delta", 0.0), method == "cccp")
-    init = {} if start is None else {"coef_init": start[:-1], "intercept_init": start[-1]}
+    init = {} if coef_init is None else {"coef_init": coef_init, "intercept_init": intercept_init}
     stages: list[Stage] = []
 
     def record(outliers: Array, w: Array, b: float, alpha: Array, value: float, gap: float) -> None:
@@ -63,15 +64,16 @@ def fit(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # The laws read the gaps themselves.
         if method == "hinge":
-            model: Any = mj.svm.HingeSVC(**options).fit(X, y, weights, **init)
+            model: Any = mj.svm.HingeSVC(**options).fit(X, y, sample_weight, **init)
             alpha = np.zeros(len(y))
             alpha[model.support_] = model.dual_coef_[0] * y[model.support_]
             point = (model.coef_[0], model.intercept_[0])
             record(np.zeros(len(y), bool), *point, alpha, model.objective_, model.duality_gap_)
         else:
             model = mj.svm.TruncatedSVC(method=method, **options)
-            model.fit(X, y, weights, on_stage=on_stage, **init)
-    return Fit(svm, None if start is None else svm.point(start[:-1], start[-1]), stages, model)
+            model.fit(X, y, sample_weight, on_stage=on_stage, **init)
+    start = None if coef_init is None else svm.point(coef_init, intercept_init)
+    return Fit(svm, start, stages, model)
 
 
 @st.composite
@@ -93,12 +95,18 @@ def svm_cases(
     options["tol"] = draw(st.sampled_from([1e-8, 1e-8, 1e-3, 0.5]))
     if cut_short:
         options["max_iter"] = draw(st.sampled_from([5000, 5000, 1, 2, 5]))
-    start = None if wide else draw(st.none() | ms.real_arrays(X.shape[1] + 1))
-    data = {"X": sparse.csr_array(X) if draw(st.booleans()) else X, "y": y, "weights": weights}
-    return data | {"method": method, "options": options, "start": start}
+    data = {
+        "X": sparse.csr_array(X) if draw(st.booleans()) else X,
+        "y": y,
+        "sample_weight": weights,
+    }
+    if not wide and draw(st.booleans()):
+        start = draw(ms.real_arrays(X.shape[1] + 1))
+        data |= {"coef_init": start[:-1], "intercept_init": float(start[-1])}
+    return data | {"method": method, "options": options}
 
 
 def real_svm_cases(data: Dataset) -> Iterator[Case]:
     for method, delta in [("mm", 0.0), ("cccp", -1.0)]:
-        rows = {"X": data.X, "y": data.y, "weights": np.ones(len(data.y))}
-        yield rows | {"method": method, "options": {"C": 1.0, "delta": delta}, "start": None}
+        rows = {"X": data.X, "y": data.y, "sample_weight": np.ones(len(data.y))}
+        yield rows | {"method": method, "options": {"C": 1.0, "delta": delta}}

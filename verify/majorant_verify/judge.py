@@ -7,25 +7,32 @@ from typing import Literal
 
 import numpy as np
 
-from majorant_verify.arithmetic import Arithmetic
+import majorant
+from majorant_verify.arithmetic import Arithmetic, MalformedResult
 from majorant_verify.law import Case, Comparison, Law, NotApplicable, Undecided
 from majorant_verify.tolerance import RESOLVED, Array, allowance
 
 CAUSES = {
     "statement": "It also fails with the oracles in 50-digit arithmetic: the statement is false.",
     "implementation": "Rounding does not explain it in 50-digit arithmetic: the code is wrong.",
-    "exception": "The case raised an exception.",
+    "library": "The library raised an exception, or returned something malformed.",
+    "harness": "The law itself raised an exception: it, or the case, is malformed.",
 }
 
 
 @dataclass(frozen=True)
 class Failure:
     label: str
-    cause: str = "exception"
+    cause: str
     left: float | None = None
     relation: str | None = None
     right: float | None = None
     tolerance: float | None = None
+
+    @property
+    def exception(self) -> str | None:
+        """The name of the exception's type, if there was one."""
+        return self.label.partition(":")[0] if self.relation is None else None
 
 
 @dataclass(frozen=True)
@@ -43,12 +50,12 @@ class Outcome:
 def judge(law: Law, case: Case) -> Outcome:
     """Evaluate a case, and put a suspected violation down to rounding, code or statement."""
     outcome = evaluate(law, case, Arithmetic.PRECISE if law.precise else Arithmetic.FAST)
-    if outcome.failure and outcome.failure.cause != "exception" and not law.precise:
+    if outcome.failure and not outcome.failure.exception and not law.precise:
         outcome = evaluate(law, case, Arithmetic.PRECISE)
         outcome = replace(outcome, cleared=outcome.status == "holds")
-    if outcome.failure and outcome.failure.cause != "exception" and law.about == "theorem":
+    if outcome.failure and not outcome.failure.exception and law.about == "theorem":
         exact = evaluate(law, case, Arithmetic.ORACLE)
-        if exact.failure and exact.failure.cause != "exception":
+        if exact.failure and not exact.failure.exception:
             return replace(exact, failure=replace(exact.failure, cause="statement"))
     return outcome
 
@@ -77,7 +84,7 @@ def evaluate(law: Law, case: Case, arithmetic: Arithmetic) -> Outcome:
     except Undecided as reason:
         return Outcome("undecided", str(reason))
     except Exception as error:
-        return Outcome("fails", failure=Failure(_describe(error)))
+        return Outcome("fails", failure=_failure_from(error))
     if undecided:
         return Outcome("undecided", undecided)
     tightness = float(max(ratios)) if ratios else None
@@ -93,6 +100,9 @@ def _measure(comparison: Comparison) -> list[Array]:
     return [array.ravel() for array in arrays]
 
 
-def _describe(error: Exception) -> str:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}:{frame.lineno})"
+def _failure_from(error: Exception) -> Failure:
+    frames, library = traceback.extract_tb(error.__traceback__), Path(majorant.__file__).parent
+    inside = any(Path(frame.filename).is_relative_to(library) for frame in frames)
+    place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}"
+    cause = "library" if inside or isinstance(error, MalformedResult) else "harness"
+    return Failure(f"{type(error).__name__}: {error} ({place})", cause)

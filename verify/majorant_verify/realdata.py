@@ -5,7 +5,6 @@ import gzip
 import io
 import lzma
 import zlib
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,24 +27,6 @@ class Dataset:
     """A CSR array."""
     y: Array
     """−1.0 or 1.0."""
-
-    def shrunk(self, still_fails: Callable[["Dataset"], bool]) -> "Dataset":
-        """Drop blocks of rows and columns for as long as the failure stays."""
-        smallest = self
-        while smaller := next(filter(still_fails, smallest._subsets()), None):
-            smallest = smaller
-        return smallest
-
-    def _subsets(self) -> Iterator["Dataset"]:
-        rows, columns = (np.arange(length) for length in self.X.shape)
-        for blocks in (2, 8):
-            for dropped in np.array_split(rows, min(blocks, len(rows))):
-                kept = np.delete(rows, dropped)
-                if len(np.unique(self.y[kept])) == 2:
-                    yield Dataset(self.name, self.X[kept], self.y[kept])
-            for dropped in np.array_split(columns, min(blocks, len(columns))):
-                if len(dropped) < len(columns):
-                    yield Dataset(self.name, self.X[:, np.delete(columns, dropped)], self.y)
 
 
 def default_dataset() -> Dataset:

@@ -19,6 +19,7 @@ from majorant_verify.judge import Outcome, evaluate, judge
 from majorant_verify.law import Case, Law, Search
 from majorant_verify.realdata import Dataset
 from majorant_verify.report import Counterexample, LawResult, Verdict
+from majorant_verify.trim import trimmed
 
 LEAST_NONTRIVIAL, MOST_UNDECIDED = 0.2, 0.01
 
@@ -26,6 +27,7 @@ LEAST_NONTRIVIAL, MOST_UNDECIDED = 0.2, 0.01
 _MAX_ROUNDS = 30
 # Its hill climbing can go on for ever on attempts that it discards, and does not count.
 _ATTEMPTS_PER_EXAMPLE = 5
+_SHRINK_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ def check_law(
     generated = check.counted
     if law.real_cases and data and not check.found:
         check.try_real_data(law.real_cases, data)
+    check.trim()
     outcomes = list(check.outcomes.values())
     result = LawResult(
         law.id,
@@ -113,14 +116,19 @@ class _Check:
             self._round(search, *refuting, shrink=True)
 
     def try_real_data(self, cases: Callable[[Dataset], Iterable[Case]], data: Dataset) -> None:
-        def suspect(subset: Dataset) -> Case | None:
-            return next((case for case in cases(subset) if self._suspect(case)), None)
-
         for case in cases(data):
             if failure := self._record(case).failure:
                 self.found = Counterexample(case, failure)
-                self._adopt(suspect(data.shrunk(lambda subset: suspect(subset) is not None)))
                 return
+
+    def trim(self) -> None:
+        if self.found:
+            deadline = time.perf_counter() + _SHRINK_SECONDS
+
+            def still_fails(case: Case) -> bool:
+                return time.perf_counter() < deadline and self._suspect(case)
+
+            self._adopt(trimmed(self.found.case, still_fails))
 
     def verdict(self, wanted: int) -> tuple[Verdict, str]:
         if self.found:
@@ -142,10 +150,11 @@ class _Check:
 
     def _round(self, search: Search, seed: int, examples: int, shrink: bool) -> None:
         smallest: Case | None = None
-        attempts = itertools.count()
+        attempts, deadline = itertools.count(), math.inf
 
         def count_attempt() -> None:
-            if next(attempts) > _ATTEMPTS_PER_EXAMPLE * examples and self.found is None:
+            out_of_attempts = next(attempts) > _ATTEMPTS_PER_EXAMPLE * examples
+            if time.perf_counter() > deadline if self.found else out_of_attempts:
                 raise _RoundOver
 
         # Every setting that Hypothesis changes when CI is set is spelled out.
@@ -164,7 +173,7 @@ class _Check:
         @hypothesis.seed(seed)
         @hypothesis.given(hypothesis.strategies.builds(count_attempt), search.strategy)
         def attempt(_: None, case: Case) -> None:
-            nonlocal smallest
+            nonlocal smallest, deadline
             if self.found is None:
                 outcome = self._record(case)
                 if self._law.steered and outcome.tightness is not None:
@@ -172,6 +181,7 @@ class _Check:
                 if not (shrink and outcome.failure):
                     return
                 self.found = Counterexample(case, outcome.failure)
+                deadline = time.perf_counter() + _SHRINK_SECONDS
             elif not self._suspect(case):
                 return
             smallest = case
@@ -194,8 +204,7 @@ class _Check:
         """While shrinking, float64 is enough: `_adopt` confirms the end result."""
         assert self.found is not None
         failure = evaluate(self._law, case, Arithmetic.FAST).failure
-        raised = self.found.failure.cause == "exception"
-        return failure is not None and (failure.cause == "exception") == raised
+        return failure is not None and failure.exception == self.found.failure.exception
 
     def _adopt(self, shrunk: Case | None) -> None:
         if shrunk is not None and (failure := judge(self._law, shrunk).failure):

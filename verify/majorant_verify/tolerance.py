@@ -126,7 +126,8 @@ class Rounded:
         """For values that are never negative. Near zero the error is the root of the error."""
         root = _to_root(self.value) if self.precise else np.sqrt(self.value)
         spread = np.sqrt(self.floats) + np.sqrt(np.maximum(self.floats - self.error, 0))
-        return self._rounded(root, np.fmin(self.error / spread, np.sqrt(self.error)))
+        spread = np.maximum(spread, np.sqrt(self.error))
+        return self._rounded(root, self.error / np.where(spread > 0, spread, 1))
 
     def log1p(self) -> "Rounded":
         """For values that are never negative."""
@@ -189,6 +190,11 @@ def spectral_error(matrices: Rounded) -> Array:
     d = matrices.shape[-1]
     size, inherited = (_frobenius(part) for part in (matrices.floats, matrices.error))
     return np.asarray(inherited + 2 * d * (matrices.unit * size + _LIMITS[matrices.dtype][1]))
+
+
+def normwise(matrices: Rounded) -> Rounded:
+    """Give each entry the error of the whole matrix, as a spectral function may mix them all."""
+    return Rounded(matrices.value, _frobenius(matrices.error)[..., None, None], matrices.dtype)
 
 
 def inverse_error(matrices: Rounded, inverses: Array) -> Array:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
 from majorant import _checks
 from majorant._checks import Array
@@ -47,7 +47,7 @@ class _LinearSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         cost = _checks.number("C", self.C, above=0)
         _checks.number("tol", self.tol, above=0, below=1)
         _checks.count("max_iter", self.max_iter)
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, order="C")
+        X, y = check_X_y(X, y, "csr", dtype=np.float64, order="C", estimator=self)
         check_classification_targets(y)
         classes = np.unique(y)
         if len(classes) > 2:
@@ -74,12 +74,16 @@ class _LinearSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         return plain.start_at(w.astype(np.float64).ravel(), float(b.item()))
 
-    def _adopt(self, classes: Array, y: Array, solution: Solution) -> None:
+    def _adopt(self, X: Any, classes: Array, y: Array, solution: Solution) -> None:
+        """Replace the model. Until now a failure has left any earlier one whole."""
+        validate_data(self, X, skip_check_array=True)  # Records the features.
         self.classes_ = classes
         self.coef_, self.intercept_ = solution.w[None].copy(), np.array([solution.intercept])
         self.support_ = np.flatnonzero(solution.alpha)
         self.dual_coef_ = (solution.alpha * y)[None, self.support_]
         self.duality_gap_ = solution.gap
+
+    def _warn_about_gap(self, solution: Solution) -> None:
         if solution.gap > self.tol:
             remedy = (
                 "raise max_iter, or scale the features"
@@ -114,8 +118,9 @@ class HingeSVC(_LinearSVC):
         plain, classes = self._plain_problem(X, y, sample_weight)
         start = self._start(plain, coef_init, intercept_init)
         solution = solve(plain, start, self.tol, self.max_iter)
+        self._adopt(X, classes, plain.y, solution)
         self.objective_, self.n_iter_ = solution.value, solution.steps
-        self._adopt(classes, plain.y, solution)
+        self._warn_about_gap(solution)
         return self
 
 
@@ -168,10 +173,11 @@ class TruncatedSVC(_LinearSVC):
         result = truncation.run(start, given, max_stages, on_stage)
 
         last = result.point
+        self._adopt(X, classes, plain.y, last.solution)
         self.objective_, self.history_ = last.objective, result.history
         self.n_iter_ = len(result.history)
         self.outliers_ = np.flatnonzero(last.outliers)
-        self._adopt(classes, plain.y, last.solution)
+        self._warn_about_gap(last.solution)
         if not result.converged:
             message = f"the outliers still change after {max_stages} stages; raise max_stages"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)

@@ -50,7 +50,7 @@ def dominates(arithmetic: Arithmetic, H: Array, diagonal: bool, batched: bool) -
         # The order holds if it holds along the direction in which it comes closest to failing.
         x = arithmetic.given(np.linalg.eigh(above.floats - below.floats)[1][..., 0])
         low, high = (matrices.square_norm(side, x, False) for side in (below, above))
-        yield Comparison(f"xᵀ{name}x ≤ xᵀĤ_t x for the worst x", low, "≤", high, ranked=ranked)
+        yield Comparison(f"xᵀ{name} x ≤ xᵀĤ_t x for the worst x", low, "≤", high, ranked=ranked)
 
 
 @law(

@@ -32,7 +32,7 @@ def _cases(
     draw: st.DrawFn, tensors: st.SearchStrategy[list[dict[str, Any]]], long: bool = False
 ) -> Case:
     case = draw(cases.optimizer_runs(cases.methods()))
-    steps = len(case["gradients"]) + (draw(st.sampled_from([2100, 300])) if long else 0)
+    steps = len(case["gradients"]) + (draw(st.sampled_from([300, 2100])) if long else 0)
     switches = {"track": draw(st.booleans()), "check_finite": draw(st.booleans())}
     return case | {"steps": steps, "tensors": draw(tensors)} | switches
 

@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from majorant_verify.tolerance import MP, Array, Rounded, inverse_error, spectral_error, stack
+from majorant_verify.tolerance import (
+    MP,
+    Array,
+    Rounded,
+    inverse_error,
+    normwise,
+    spectral_error,
+    stack,
+)
 
 
 def eigenvalues(matrices: Rounded, diagonal: bool) -> Rounded:
@@ -66,7 +74,8 @@ def envelope(H: Rounded, diagonal: bool) -> Rounded:
         else:
             # The step is a projection of Ĥ_{t−1}, so its error is passed on without growing.
             previous = terms[-1].exact()
-            terms.append((previous + _positive_part(H[t] - previous)).widened(terms[-1].error))
+            step = normwise(previous + _positive_part(H[t] - previous))
+            terms.append(step.widened(terms[-1].error))
     return stack(terms)
 
 

@@ -1,0 +1,48 @@
+"""`nox -s verify`, `tests`, `lint` or `bench`. Arguments after `--` go to the tool."""
+
+import tempfile
+
+import nox
+
+nox.options.sessions = ["tests", "verify", "lint"]
+nox.options.default_venv_backend = "venv"
+nox.options.reuse_venv = "yes"
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    session.install("-e", ".", *nox.project.dependency_groups(PROJECT, *groups))
+
+
+@nox.session
+def verify(session: nox.Session) -> None:
+    """Check every law against the library."""
+    install(session)
+    # A release is judged on kernels compiled from the source as it is now.
+    with tempfile.TemporaryDirectory() as cache:
+        session.run("majorant", "verify", *session.posargs, env={"NUMBA_CACHE_DIR": cache})
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the unit tests and the planted faults."""
+    install(session, "tests")
+    session.run("pytest", "--numprocesses=auto", "--dist=worksteal", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style, types and the rules on imports."""
+    install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy", "--strict")
+    session.run("lint-imports")
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Time the library beside its peers."""
+    install(session, "bench")
+    session.run("pytest", "benchmarks", "--benchmark-quiet", *session.posargs)

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+import majorant as mj
+
+KNOWN = [[[2, 0], [0, 1]], [[2, 1], [1, 1]], [[1, 0], [0, 3]]]
+
+
+def test_known_answer():
+    assert mj.positive_variation(KNOWN) == pytest.approx(3 + (1 + 13**0.5) / 2, rel=1e-14)
+    assert mj.envelope(KNOWN)[1] == pytest.approx(np.array([[2.5, 0.5], [0.5, 1.5]]), rel=1e-14)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("batch", [(), (3,), (2, 0), (2, 1, 3)])
+def test_batches_keep_their_shape_and_dense_agrees_with_diagonal(batch, dtype):
+    diagonals = np.random.default_rng(0).integers(5, size=(*batch, 6, 3)).astype(dtype)
+    dense = diagonals[..., None] * np.eye(3, dtype=dtype)
+    dense.flags.writeable = diagonals.flags.writeable = False
+    envelope, variation = mj.envelope(dense), mj.positive_variation(dense)
+    assert (envelope.shape, envelope.dtype, variation.shape) == (dense.shape, dtype, batch)
+    assert np.array_equal(envelope.diagonal(0, -2, -1), mj.envelope(diagonals, diagonal=True))
+    assert np.array_equal(variation, mj.positive_variation(diagonals, diagonal=True))
+
+
+@pytest.mark.parametrize("shape", [(3, 50_000, 7), (50_000, 3, 7), (2, 3, 200_000)])
+def test_nothing_is_lost_between_blocks(shape):
+    H = np.random.default_rng(0).integers(1000, size=shape)
+    rises = np.diff(H, axis=1, prepend=0).max(axis=2).clip(min=0)
+    assert np.array_equal(mj.positive_variation(H, diagonal=True), rises.sum(axis=1))
+
+
+def test_a_large_dense_batch_equals_its_sequences_one_by_one():
+    factors = np.random.default_rng(0).standard_normal((600, 3, 16, 2))
+    H = factors @ factors.mT
+    assert mj.envelope(H) == pytest.approx(np.array([mj.envelope(one) for one in H]), abs=1e-12)
+
+
+@pytest.mark.parametrize("function", [mj.envelope, mj.positive_variation])
+@pytest.mark.parametrize(
+    ("H", "error", "message"),
+    [
+        (np.ones((4, 3)), ValueError, "pass diagonal=True"),
+        (np.ones((4, 3, 2)), ValueError, r"\(4, 3, 2\)"),
+        (np.ones((0, 2, 2)), ValueError, "T, d ≥ 1"),
+        ([[np.eye(2), np.eye(2)], [np.eye(2), np.tri(2)]], ValueError, r"H\[1, 1\] is not symm"),
+        ([np.eye(2), [[1, 0], [0, np.nan]]], ValueError, r"H\[1, 1, 1\] is nan"),
+        (np.ones((1, 2, 2), complex), TypeError, "complex"),
+        (np.float32([[[3, 3], [3, 3]], [[3, -3], [-3, 3]]]) * 1e38, OverflowError, "overflows"),
+        (np.float32([np.zeros((3, 3)), np.full((3, 3), 3e38)]), OverflowError, "overflows"),
+        ([np.zeros((3, 3)), np.full((3, 3), 1e308)], OverflowError, "overflows"),
+    ],
+)
+def test_bad_input(function, H, error, message):
+    with pytest.raises(error, match=message):
+        function(H)
+
+
+def test_asymmetry_from_rounding_is_accepted():
+    H = np.array([[[2, 1], [1 + 1e-15, 2]]])
+    assert mj.positive_variation(H) == pytest.approx(3)
+    assert np.array_equal(mj.envelope(H), mj.envelope(H).mT)

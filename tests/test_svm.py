@@ -1,0 +1,191 @@
+import lzma
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import load_breast_cancer, load_svmlight_file, make_classification
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from majorant.svm import HingeSVC, TruncatedSVC
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def benchmark_set(name):
+    path = SHARED_DATA / f"{name}.xz"
+    if not path.exists():
+        pytest.skip(f"{path.name} is not beside this checkout")
+    with lzma.open(path) as file:
+        return load_svmlight_file(file, zero_based=False)
+
+
+def noisy(rows=300, features=6):
+    X, labels = make_classification(rows, features, flip_y=0.15, random_state=0)
+    return X, 2.0 * labels - 1
+
+
+def assert_proved_optimal(model, X, y):
+    """Recompute the duality gap from the public attributes."""
+    w, alpha = model.coef_[0], np.abs(model.dual_coef_[0])
+    primal = w @ w / 2 + model.C * np.maximum(1 - y * model.decision_function(X), 0).sum()
+    dual_w = X[model.support_].T @ model.dual_coef_[0]
+    assert alpha.max() <= model.C
+    assert abs(model.dual_coef_.sum()) <= 1e-13 * alpha.sum()
+    assert primal == pytest.approx(model.objective_, rel=1e-10)
+    assert primal - (alpha.sum() - dual_w @ dual_w / 2) <= model.tol * primal
+
+
+@pytest.mark.filterwarnings("ignore:every row of one class")
+@parametrize_with_checks([HingeSVC(), TruncatedSVC()])
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("name", "objective"),
+    [("ijcnn1", 8590.15991), ("a9a", 11433.38723), ("covtype.scale", 337953.0124)],
+)
+def test_known_plain_objectives(name, objective):
+    X, y = benchmark_set(name)
+    model = HingeSVC().fit(X, y)
+    assert model.objective_ == pytest.approx(objective, rel=1e-8)
+    assert_proved_optimal(model, X, y)
+
+
+def test_known_truncated_fit_on_ijcnn1():
+    model = TruncatedSVC(tol=1e-9).fit(*benchmark_set("ijcnn1"))
+    assert (model.n_iter_, len(model.support_)) == (19, 1254)
+    assert model.objective_ == pytest.approx(4212.4319, abs=5e-5)
+    assert model.score(*benchmark_set("ijcnn1.t")) == pytest.approx(0.9306, abs=5e-5)
+
+
+def test_it_agrees_with_libsvm_whose_intercept_is_free_too():
+    X, y = noisy()
+    ours, libsvm = HingeSVC().fit(X + 5, y), SVC(kernel="linear", tol=1e-8).fit(X + 5, y)
+    assert ours.decision_function(X + 5) == pytest.approx(libsvm.decision_function(X + 5), abs=1e-3)
+
+
+@pytest.mark.parametrize("C", [1e-4, 1, 1e4])
+def test_unscaled_real_data(C):
+    X, labels = load_breast_cancer(return_X_y=True)
+    assert_proved_optimal(HingeSVC(C).fit(X, labels), X, 2.0 * labels - 1)
+
+
+@pytest.mark.parametrize(("shape", "density"), [((60, 400), 1.0), ((2500, 20_000), 0.001)])
+def test_wide_data(shape, density):
+    random = np.random.default_rng(0)
+    X = sparse.random_array(shape, density=density, format="csr", rng=random)
+    X, y = X.toarray() if density == 1 else X, random.choice([-1.0, 1.0], shape[0])
+    assert_proved_optimal(HingeSVC().fit(X, y), X, y)
+
+
+def untidy(X):
+    """Every entry split in two, columns out of order, 64-bit indices."""
+    rows, d = X.shape
+    columns = np.tile(np.arange(d, dtype=np.int64)[::-1], 2 * rows)
+    starts = np.arange(rows + 1, dtype=np.int64) * 2 * d
+    return sparse.csr_array((np.tile(X[:, ::-1] / 2, 2).ravel(), columns, starts), X.shape)
+
+
+@pytest.mark.parametrize("make", [HingeSVC, TruncatedSVC])
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array, np.asfortranarray, untidy])
+def test_every_storage_gives_the_same_model(make, form):
+    X, y = noisy()
+    assert make().fit(form(X), y).coef_ == pytest.approx(make().fit(X, y).coef_, abs=1e-7)
+
+
+def test_the_input_is_left_as_it_was():
+    X, y = noisy()
+    matrix = untidy(X)
+    HingeSVC().fit(matrix, y)
+    assert np.array_equal(matrix.data, untidy(X).data)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_column_like_a_timestamp_loses_no_accuracy(form):
+    X, y = noisy()
+    X = np.round(X * 64) / 64
+    plain, offset = HingeSVC().fit(X, y), HingeSVC().fit(form(X + np.eye(6)[0] * 2e9), y)
+    assert offset.objective_ == pytest.approx(plain.objective_, rel=1e-8)
+
+
+def test_separable_data_with_a_huge_cost():
+    X = np.random.default_rng(0).standard_normal((10, 50)) * 1e3
+    y = np.array([1.0, -1.0] * 5)
+    assert_proved_optimal(HingeSVC(1e4).fit(X, y), X, y)
+
+
+def test_a_flat_intercept_stays_nearest_its_start():
+    X, y = np.zeros((2, 1)), [1, -1]
+    starts = [None, 0.25, 7]
+    found = [HingeSVC().fit(X, y, intercept_init=start).intercept_[0] for start in starts]
+    assert found == pytest.approx([0, 0.25, 1])
+
+
+def test_a_warm_start_is_never_made_worse():
+    X, y = noisy()
+    best = HingeSVC().fit(X, y)
+    with pytest.warns(ConvergenceWarning, match="raise max_iter"):
+        again = HingeSVC(max_iter=1).fit(X, y, coef_init=best.coef_, intercept_init=best.intercept_)
+    assert again.objective_ <= best.objective_ * (1 + 1e-14)
+
+
+@pytest.mark.parametrize("method", ["mm", "cccp"])
+def test_truncation_ends_at_a_fixed_point_with_fewer_support_vectors(method):
+    X, y = noisy()
+    model = TruncatedSVC(method=method).fit(X, y)
+    margins = y * model.decision_function(X)
+    assert np.array_equal(model.outliers_, np.flatnonzero(margins < 0))
+    assert not np.isin(model.support_, model.outliers_).any()
+    assert len(model.support_) < len(HingeSVC().fit(X, y).support_) / 2
+
+
+def test_a_fixed_point_with_ties_is_left_for_a_lower_one():
+    X, y = [[1], [-1], [0], [0]], [1, -1, 1, -1]
+    model = TruncatedSVC(C=2).fit(X, y)
+    assert (model.history_[0], model.objective_) == pytest.approx((4.5, 4))
+
+
+def test_it_warns_when_stages_run_out():
+    with pytest.warns(ConvergenceWarning, match="raise max_stages"):
+        assert TruncatedSVC(max_stages=1).fit(*noisy()).n_iter_ == 1
+
+
+def test_it_warns_when_the_model_collapses():
+    X = np.random.default_rng(0).standard_normal((100, 2))
+    with pytest.warns(UserWarning, match="constant"):
+        model = TruncatedSVC().fit(X, np.arange(100) < 5)
+    assert not model.predict(X).any()
+
+
+@pytest.mark.parametrize(
+    ("options", "arguments", "message"),
+    [
+        ({"C": 0}, {}, "C must be above 0"),
+        ({"C": 1e60}, {}, "C times"),
+        ({"delta": 1}, {}, "delta must be below 1"),
+        ({"method": "dca"}, {}, "method must be"),
+        ({"tol": 0}, {}, "tol must be"),
+        ({}, {"y": [1, 1, 1]}, "one class"),
+        ({}, {"y": [0, 1, 2]}, "OneVsRestClassifier"),
+        ({}, {"X": [[0], [1e200], [2]]}, "scale the features"),
+        ({}, {"sample_weight": [1, -1, 1]}, r"sample_weight\[1\] is -1"),
+        ({}, {"sample_weight": [1, 1]}, "sample_weight must have shape"),
+        ({}, {"coef_init": [1, 2]}, "coef_init must hold 1"),
+    ],
+)
+def test_bad_input(options, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        TruncatedSVC(**options).fit(**{"X": [[0], [1], [2]], "y": [0, 1, 1]} | arguments)
+
+
+def test_a_refused_fit_keeps_the_earlier_model():
+    X, y = noisy()
+    model = HingeSVC().fit(X, y)
+    before = model.predict(X)
+    with pytest.raises(ValueError, match="one class"):
+        model.fit(X[:, :2], np.ones(len(y)))
+    assert np.array_equal(model.predict(X), before)
