@@ -1,11 +1,16 @@
-"""Turns pytest-benchmark's timings into ratios against the peers of the same run."""
+"""Turns pytest-benchmark's timings into ratios against the peers of the same run.
+
+A virtual machine's memory speed can halve for seconds at a time. So a benchmark may take several
+short turns with its peers, and a ratio is then the median over the turns.
+"""
 
 import os
 import platform
 from collections import defaultdict
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from statistics import median
 
 import pytest
 
@@ -13,56 +18,52 @@ REPORT = Path(__file__).parents[1] / "reports" / "runs" / "benchmarks.md"
 PACKAGES = ("numpy", "numba", "torch", "optax", "scikit-learn")
 
 
-class Timing(NamedTuple):
-    name: str
-    seconds: float
-    targets: dict[str, float]
+@dataclass
+class Timing:
+    target: tuple[str, float] | None
     note: str
+    turns: list[float] = field(default_factory=list)
+
+    def speedup_over(self, peer):
+        return median(theirs / ours for ours, theirs in zip(self.turns, peer.turns, strict=False))
 
 
-timings = defaultdict(list)
+timings = defaultdict(dict)
 
 
 @pytest.fixture
 def measure(benchmark):
-    """Time `function` for a row of the table. `targets` maps a peer to the least speed-up."""
+    """Time `function` for a row of the table. `target` is a peer and the least speed-up."""
 
-    def run(work, name, function, targets=None, note=""):
+    def run(work, name, function, target=None, note=""):
         benchmark.group = work
         benchmark(function)
-        timings[work].append(Timing(name, benchmark.stats.stats.median, targets or {}, note))
+        timing = timings[work].setdefault(name, Timing(target, note))
+        timing.turns.append(benchmark.stats.stats.median)
 
     return run
 
 
 def rows():
-    """Each row of the table, and whether it misses a target."""
+    """The cells of each row of the table."""
     for work, entries in timings.items():
-        peers = {e.name: e.seconds for e in entries if not e.name.startswith("majorant")}
-        for entry in entries:
-            ratios = {peer: seconds / entry.seconds for peer, seconds in peers.items()}
-            missed = [p for p, least in entry.targets.items() if ratios.get(p, least) < least]
-            notes = [
-                f"target {least}× {peer}: {'MISSED' if peer in missed else f'{ratios[peer]:.2f}×'}"
-                for peer, least in entry.targets.items()
-                if peer in peers
-            ]
-            speed = f"{min(ratios.values()):.2f}×" if peers and entry.name not in peers else ""
-            cells = (
-                work,
-                entry.name,
-                duration(entry.seconds),
-                speed,
-                entry.note or "; ".join(notes),
-            )
-            yield "| " + " | ".join(cells) + " |", bool(missed)
+        peers = {name: entry for name, entry in entries.items() if not name.startswith("majorant")}
+        for name, entry in entries.items():
+            ratios = {peer: entry.speedup_over(peers[peer]) for peer in peers if name not in peers}
+            note = entry.note
+            if entry.target and entry.target[0] in ratios:
+                peer, least = entry.target
+                outcome = "met" if ratios[peer] >= least else "MISSED"
+                note = f"{ratios[peer]:.2f}× {peer}; target {least}× {outcome}"
+            speed = f"{min(ratios.values()):.2f}×" if ratios else ""
+            yield work, name, duration(median(entry.turns)), speed, note
 
 
 def duration(seconds):
-    scale, unit = next(
-        ((s, u) for s, u in [(1, "s"), (1e3, "ms")] if seconds * s >= 1), (1e6, "µs")
-    )
-    return f"{seconds * scale:.3g} {unit}"
+    for scale, unit in [(1, "s"), (1e3, "ms")]:
+        if seconds * scale >= 1:
+            return f"{seconds * scale:.3g} {unit}"
+    return f"{seconds * 1e6:.3g} µs"
 
 
 def table():
@@ -70,9 +71,9 @@ def table():
     return [
         f"Python {platform.python_version()}, {versions}; {os.cpu_count()} cores.",
         "",
-        "| work | code | median | against the fastest peer | note |",
+        "| work | code | median | speed against the fastest peer | note |",
         "| --- | --- | ---: | ---: | --- |",
-        *(line for line, _ in rows()),
+        *(f"| {' | '.join(cells)} |" for cells in rows()),
     ]
 
 
@@ -80,7 +81,7 @@ def pytest_sessionfinish(session):
     if timings:
         REPORT.parent.mkdir(parents=True, exist_ok=True)
         REPORT.write_text("\n".join(table()) + "\n", encoding="utf-8")
-    if any(missed for _, missed in rows()):
+    if any(cells[-1].endswith("MISSED") for cells in rows()):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 

@@ -1,5 +1,6 @@
 """One float32 Adam step, through the call that users make."""
 
+import itertools
 from functools import partial
 
 import jax
@@ -31,7 +32,7 @@ def with_torch(grads):
     params = [torch.zeros(len(grad), requires_grad=True) for grad in grads]
     for param, grad in zip(params, grads, strict=True):
         param.grad = torch.tensor(grad)
-    return torch.optim.Adam(params, fused=True).step, lambda: [p.detach() for p in params]
+    return torch.optim.Adam(params, fused=True).step, lambda: [p.detach().numpy() for p in params]
 
 
 def with_optax(grads):
@@ -63,22 +64,24 @@ CODE = {
 }
 
 
-@pytest.mark.benchmark(min_rounds=100, min_time=2e-4, warmup=True, warmup_iterations=20)
-@pytest.mark.parametrize("name", CODE)
-@pytest.mark.parametrize("work", WORK)
-def test_adam(work, name, measure):
-    sizes, target = WORK[work]
-    random = np.random.default_rng(0)
-    grads = [random.standard_normal(size, np.float32) for size in sizes]
-    step, params = CODE[name](grads)
-    step()
-    step()
-    # With a constant gradient, bias correction makes every step η·g/(|g| + ε).
-    for param, grad in zip(params(), grads, strict=True):
-        assert np.allclose(
-            param.numpy() if name == TORCH else param,
-            -2e-3 * grad / (abs(grad) + 1e-8),
-            rtol=1e-4,
-            atol=0,
-        )
-    measure(f"Adam, {work}", name, step, {TORCH: target} if target and name == OURS else None)
+@pytest.fixture(scope="module", params=WORK)
+def prepared(request):
+    """The name of the work, and a step of each code that has been checked on it."""
+    random, steps = np.random.default_rng(0), {}
+    grads = [random.standard_normal(size, np.float32) for size in WORK[request.param][0]]
+    for name, build in CODE.items():
+        steps[name], params = build(grads)
+        steps[name]()
+        steps[name]()
+        # With a constant gradient, bias correction makes every step η·g/(|g| + ε).
+        for param, grad in zip(params(), grads, strict=True):
+            assert np.allclose(param, -2e-3 * grad / (abs(grad) + 1e-8), rtol=1e-4, atol=0)
+    return request.param, steps
+
+
+@pytest.mark.benchmark(min_rounds=15, min_time=2e-4, max_time=0.1)
+@pytest.mark.parametrize(("turn", "name"), list(itertools.product(range(11), CODE)))
+def test_adam(prepared, turn, name, measure):
+    work, steps = prepared
+    least = WORK[work][1] if name == OURS else None
+    measure(f"Adam, {work}", name, steps[name], (TORCH, least) if least else None)

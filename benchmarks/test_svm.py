@@ -42,5 +42,5 @@ def test_hinge(data, name, measure):
     model = LinearSVC(loss="hinge", random_state=0) if name == "LinearSVC" else HingeSVC()
     excess = objective(model.fit(X, y), X, y) / best - 1
     assert -1e-10 <= excess <= (0.1 if name == "LinearSVC" else model.tol)
-    note = f"objective {max(excess, 0):.0e} above the optimum"
+    note = f"objective within {max(excess, 1e-10):.0e} of the optimum"
     measure(f"hinge SVM, {data}", name, lambda: model.fit(X, y), note=note)
