@@ -43,7 +43,7 @@ def test_a_refutation_is_printed_saved_and_replayed(tmp_path):
     for text in (f"Seed {report['seed']}", "Λ_T ≤ tr(H_T)", "H = [", "left  =", "right ="):
         assert text in run.stdout
     assert casefile.load(tmp_path / "my run" / result["counterexample"])[1]["H"].size == 2
-    assert os.listdir(tmp_path) == ["my run"]
+    assert [path.name for path in tmp_path.iterdir()] == ["my run"]
 
     command = shlex.split(run.stdout.partition("Replay: majorant ")[2].splitlines()[0])
     replay = majorant(*command, cwd=tmp_path)

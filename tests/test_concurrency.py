@@ -51,7 +51,7 @@ def output_of(script, threads=4):
 def test_optimizers_in_separate_threads_match_a_serial_run():
     script = """
         together = {}
-        in_threads(*(lambda seed=seed: together.update({seed: train(seed)[0]}) for seed in range(6)))
+        in_threads(*(lambda k=k: together.update({k: train(k)[0]}) for k in range(6)))
         print(*(np.array_equal(together[seed], train(seed)[0]) for seed in range(6)))
     """
     assert output_of(script) == ["True"] * 6
@@ -61,7 +61,8 @@ def test_steps_of_one_optimizer_from_several_threads_are_all_taken():
     script = """
         theta = np.zeros(2 * SIZE)[::2]
         opt = mj.SGD(theta, lr=1, track=True)
-        in_threads(*(lambda k=k: [opt.step(np.full(SIZE, k)) for _ in range(50)] for k in (1., 2., 3.)))
+        grads = [np.full(SIZE, k) for k in (1.0, 2.0, 3.0)]
+        in_threads(*(lambda g=g: [opt.step(g) for _ in range(50)] for g in grads))
         print(opt.steps, theta.min(), theta.max(), opt.energy / SIZE)
     """
     assert output_of(script) == ["150", "-300.0", "-300.0", "700.0"]
@@ -71,7 +72,8 @@ def test_results_do_not_depend_on_the_number_of_threads():
     script = """
         import hashlib
         theta, opt = train(0)
-        print(hashlib.sha256(theta).hexdigest(), opt.variation, opt.energy, threading.active_count())
+        print(hashlib.sha256(theta).hexdigest(), opt.variation, opt.energy)
+        print(threading.active_count())
     """
     one, seven = output_of(script, threads=1), output_of(script, threads=7)
     assert one[:2] == seven[:2]
@@ -83,8 +85,8 @@ def test_results_do_not_depend_on_the_number_of_threads():
 def test_a_forked_child_steps_with_threads_of_its_own():
     script = """
         expected, _ = train(0)
-        print(in_child(lambda: np.array_equal(train(0)[0], expected) and threading.active_count() > 1))
-        print(np.array_equal(train(0)[0], expected))
+        matches = lambda: np.array_equal(train(0)[0], expected)
+        print(in_child(lambda: matches() and threading.active_count() > 1), matches())
     """
     assert output_of(script) == ["0", "True"]
 

@@ -1,0 +1,45 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from majorant_verify.law import all_laws
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = [
+    pytest.param(code, id=f"{page.name}-{number}")
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S))
+]
+
+# An example that defines a law is checked too.
+CHECK_NEW_LAWS = """
+from majorant_verify.law import Law
+from majorant_verify.search import PROFILES, check_law
+for value in list(globals().values()):
+    assert not isinstance(value, Law) or check_law(value, PROFILES["quick"], 0, None).passed
+"""
+
+
+def run(code, cwd):
+    return subprocess.run([sys.executable, "-c", code], cwd=cwd, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("code", EXAMPLES)
+def test_example_runs_without_warnings(code, tmp_path):
+    result = run(code + CHECK_NEW_LAWS, tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("law", all_laws().values(), ids=all_laws())
+def test_the_table_of_laws_matches_the_registry(law):
+    row = f"| `{law.id}` | {law.statement} | {law.hypotheses} |"
+    assert row in (ROOT / "docs" / "laws.md").read_text("utf-8")
+
+
+def test_importing_the_library_loads_no_heavy_package(tmp_path):
+    loaded = run("import sys, majorant; print(*sys.modules)", tmp_path).stdout.split()
+    assert "majorant" in loaded
+    assert not {"sklearn", "cvxpy", "torch", "jax", "hypothesis"} & set(loaded)
