@@ -123,3 +123,35 @@ def test_a_thread_may_step_after_the_main_thread_has_ended():
         threading.Thread(target=late).start()
     """
     assert output_of(script) == ["30"]
+
+
+@needs_fork
+def test_a_fork_while_other_threads_build_their_first_optimizers():
+    script = """
+        threads = [threading.Thread(target=train, args=(seed, 1)) for seed in range(2)]
+        for thread in threads:
+            thread.start()
+        print(*(in_child(lambda: train(0, 1)[1].steps == 1) for _ in range(3)))
+    """
+    assert output_of(script) == ["0"] * 3
+
+
+@needs_fork
+def test_a_schedule_may_wait_for_a_thread_that_forks():
+    script = """
+        def schedule(step):
+            in_threads(lambda: print(in_child(lambda: True)))
+            return 1.0
+        mj.SGD(np.zeros(1), schedule).step(np.ones(1))
+    """
+    assert output_of(script) == ["0"]
+
+
+def test_steps_go_on_when_no_thread_can_start():
+    script = """
+        def refuse(thread):
+            raise RuntimeError("can't start new thread")
+        threading.Thread.start = refuse
+        print(train(0, 1)[0].all())
+    """
+    assert output_of(script) == ["True"]

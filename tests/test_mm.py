@@ -57,3 +57,10 @@ def test_a_rise_at_rounding_level_is_convergence():
 def test_nan_is_an_error():
     with pytest.raises(FloatingPointError, match="nan after step 1"):
         mm.minimize(square, lambda v: mm.Surrogate(square, lambda: np.nan), 7.0)
+
+
+def test_a_float32_point_is_allowed_float32_rounding():
+    def majorize(v):
+        return mm.Surrogate(square, lambda: np.nextafter(v, np.float32(9)))
+
+    assert mm.minimize(lambda z: float(square(z)), majorize, np.float32(7)).converged

@@ -122,8 +122,15 @@ def test_overflow_that_builds_up_is_refused_after_a_resume():
 
 
 def test_an_energy_that_would_overflow_is_refused():
+    opt = mj.SGD(np.zeros(1), lr=1, track=True)
+    opt.step(np.array([1e154]))
     with pytest.raises(FloatingPointError, match=r"grads\[0\].*overflow"):
-        mj.SGD(np.zeros(1), lr=1, track=True).step(np.array([1e200]))
+        opt.step(np.array([-1e154]))
+
+
+def test_weight_decay_on_a_nan_parameter_names_the_parameter():
+    with pytest.raises(FloatingPointError, match=r"non-finite params\[0\]"):
+        mj.Adam(np.array([np.nan]), weight_decay=0.1).step(np.ones(1))
 
 
 def test_without_the_check_nan_gets_through_and_shows():
@@ -132,6 +139,7 @@ def test_without_the_check_nan_gets_through_and_shows():
     opt.step(np.where(np.arange(20) == 3, np.nan, 1.0))
     assert np.flatnonzero(np.isnan(theta)).tolist() == [3]
     assert np.isnan(opt.energy)
+    assert np.isnan(copy.deepcopy(opt).energy)
 
 
 def test_read_only_parameters_are_refused_then_and_later():

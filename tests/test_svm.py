@@ -1,4 +1,5 @@
 import lzma
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -189,3 +190,33 @@ def test_a_refused_fit_keeps_the_earlier_model():
     with pytest.raises(ValueError, match="one class"):
         model.fit(X[:, :2], np.ones(len(y)))
     assert np.array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_huge_column_does_not_stop_the_stages(seed):
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((500, 5))
+    y = X[:, 0] + random.standard_normal(500) / 2 > 0
+    moderate, huge = (TruncatedSVC().fit(X * [1, scale, 1, 1, 1], y) for scale in (1e4, 1e7))
+    assert huge.objective_ == pytest.approx(moderate.objective_, rel=1e-7)
+
+
+@pytest.mark.parametrize("rows", [(28_000, -5000), (3, -7), (10**5, 1)])
+def test_the_gap_is_true_in_exact_arithmetic_when_the_cost_is_huge(rows):
+    model = HingeSVC(C=1e4).fit(np.reshape(rows, (2, 1)), [1, -1])
+    w, b = Fraction(model.coef_.item()), Fraction(model.intercept_.item())
+    losses = [max(1 - y * (w * x + b), 0) for x, y in zip(rows, (1, -1), strict=True)]
+    value, optimum = w * w / 2 + 10**4 * sum(losses), Fraction(2, (rows[0] - rows[1]) ** 2)
+    assert float(1 - optimum / value) - 1e-15 <= model.duality_gap_ <= model.tol
+
+
+@pytest.mark.parametrize("start", [{"intercept_init": 1e40}, {"coef_init": np.full(6, -1e40)}])
+def test_a_far_off_start_does_no_harm(start):
+    X, y = noisy()
+    assert_proved_optimal(HingeSVC().fit(X, y, **start), X, y)
+
+
+def test_a_large_constant_hides_no_error_in_a_stage():
+    X, y = noisy()
+    model = TruncatedSVC(C=1e9).fit(X, y)
+    assert X[model.support_].T @ model.dual_coef_[0] == pytest.approx(model.coef_[0], rel=1e-3)

@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -51,7 +52,7 @@ def flag(name: str, value: object) -> bool:
 
 def real_array(name: str, values: ArrayLike) -> Array:
     """Return a finite float32 or float64 array. Integers become float64."""
-    if isinstance(values, np.ma.MaskedArray):
+    if isinstance(values, MaskedArray):
         raise TypeError(f"{name} is a masked array; fill or drop its masked entries first")
     array = np.asarray(values)
     if array.dtype.kind in "biu":

@@ -15,9 +15,13 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.core.ccallback  # Numba imports it at first use, and a fork just then would hang.
 import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+if vars(numba.core.config)["DISABLE_JIT"]:
+    raise ImportError("majorant's kernels cannot run uncompiled; unset NUMBA_DISABLE_JIT")
 
 # The NumPy error model drops the test for division by zero, which would block vectorising.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy"}

@@ -3,16 +3,18 @@
 import os
 import threading
 import weakref
-from typing import Any
+from contextlib import ExitStack
 
+from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 
 _locks: "weakref.WeakSet[threading.RLock]" = weakref.WeakSet()
 _registry_lock = threading.RLock()
-_held: list[Any] = []
+_held: list[ExitStack] = []
 
 
 def fork_safe_lock() -> "threading.RLock":
+    """Never run a user's code while holding it: that code may be waiting for the fork."""
     lock = threading.RLock()
     with _registry_lock:
         _locks.add(lock)
@@ -20,21 +22,18 @@ def fork_safe_lock() -> "threading.RLock":
 
 
 def _acquire_all() -> None:
-    _registry_lock.acquire()
-    _held.append(_registry_lock)
-    # The compiler's lock comes last, because a step may compile while it holds its own.
-    locks: list[Any] = [*_locks, global_compiler_lock]
-    for lock in locks:
-        lock.acquire()
-        _held.append(lock)
+    held = ExitStack()
+    held.enter_context(_registry_lock)
+    _held.append(held)
+    for lock in list(_locks):
+        held.enter_context(lock)
+    # The compiler's locks come last, because a step may compile while it holds its own.
+    held.enter_context(global_compiler_lock)
+    held.enter_context(ffi.lib._lock)
 
 
 def _release_all() -> None:
-    while _held:
-        lock = _held.pop()
-        lock.release()
-        if lock is _registry_lock:
-            return
+    _held.pop().close()
 
 
 if hasattr(os, "register_at_fork"):

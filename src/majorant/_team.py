@@ -14,6 +14,7 @@ A task has `TASK_SIGNATURE`: (table, rows, numbers, start, stop, out). It handle
 
 import os
 import threading
+from contextlib import suppress
 from time import perf_counter
 
 import numpy as np
@@ -81,7 +82,8 @@ class Team:
         alarm = self._alarms.setdefault(seat, new_alarm)
         if alarm is new_alarm:
             _serve(self._board[seat], 0)  # Compile here, so that no daemon thread has to.
-            threading.Thread(target=self._work, args=(seat,), name="majorant", daemon=True).start()
+            with suppress(RuntimeError):  # No more threads are allowed: the caller does the work.
+                threading.Thread(None, self._work, "majorant", (seat,), daemon=True).start()
         alarm.release()
 
     def _work(self, seat: int) -> None:

@@ -56,13 +56,15 @@ def minimize(
 
     A rise beyond rounding raises `AscentError`. Rounding is measured against the largest
     objective so far, or against `scale`, the size of the objective's terms, if that is larger.
+    It is float32's if `start` or the objective's value has that dtype.
     """
     max_steps = count("max_steps", max_steps, at_least=0)
     scale = number("scale", scale, at_least=0)
     if tol is not None:
         tol = number("tol", tol, at_least=0)
     point, first = start, objective(start)
-    epsilon = float(np.finfo(np.result_type(first, 1.0)).eps)
+    single = any(getattr(value, "dtype", None) == np.float32 for value in (first, start))
+    epsilon = float(np.finfo(np.float32 if single else np.float64).eps)
     history = [number("the objective at the start", first)]
     while (surrogate := majorize(point)) is not None:
         step, before = len(history), history[-1]

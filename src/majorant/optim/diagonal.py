@@ -23,6 +23,8 @@ STATE_FORMAT = 1
 # With fewer elements than this for each thread, handing over costs more than it saves.
 _GRAIN = 2**13
 
+_BUILT = ("_tensors", "_groups", "_sweeps", "_coefficients", "_guards", "_lock")
+
 _pack = struct.Struct(f"{len(Coefficients._fields)}d").pack_into
 
 
@@ -44,19 +46,7 @@ class DiagonalOptimizer:
         )
         _checks.number(f"weight_decay {within}", recipe.weight_decay, below=self._largest)
         self.lr = lr
-        self._groups = grouped(self._tensors, recipe.parts)
-        mode: kernels.Mode = "tracked" if track else "plain"
-        self._sweeps = [
-            (group, kernels.sweep_task(group.dtype, recipe.parts, mode).address)
-            for group in self._groups
-        ]
-        self._coefficients: Any = np.zeros(len(Coefficients._fields))
-        self._guards = [
-            Guard(group, recipe.parts, self._coefficients, track)
-            for group in self._groups
-            if check_finite
-        ]
-        self._lock = fork_safe_lock()
+        self._build()
         self._steps = 0
         self._variation = self._energy = 0.0
 
@@ -106,24 +96,30 @@ class DiagonalOptimizer:
         grad_list = as_list("grads", grads)
         if len(grad_list) != len(self._tensors):
             raise ValueError(f"got {len(grad_list)} grads for {len(self._tensors)} params")
-        with self._lock:
+        while True:
+            # A schedule is the user's code, so it runs outside the lock.
             step = self._steps + 1
             coefficients = self._recipe.coefficients(step, self._rate(step))
-            _pack(self._coefficients, 0, *coefficients)
-            for group in self._groups:
-                group.bind(grad_list)
-            for guard in self._guards:
-                guard.admit(coefficients)
-            for guard in self._guards:
-                guard.commit()
+            with self._lock:
+                if step == self._steps + 1:
+                    return self._apply(grad_list, coefficients)
 
-            self._steps, rise = step, 0.0
-            for group, sweep in self._sweeps:
-                top, energy = TEAM.run(sweep, group.table, self._coefficients, group.size, _GRAIN)
-                group.write_back()
-                rise = max(rise, top)
-                self._energy += energy
-            self._variation += rise
+    def _apply(self, grads: list[Any], coefficients: Coefficients) -> None:
+        _pack(self._coefficients, 0, *coefficients)
+        for group in self._groups:
+            group.bind(grads)
+        for guard in self._guards:
+            guard.admit(coefficients, self._energy)
+        for guard in self._guards:
+            guard.commit()
+
+        self._steps, rise = self._steps + 1, 0.0
+        for group, sweep in self._sweeps:
+            top, energy = TEAM.run(sweep, group.table, self._coefficients, group.size, _GRAIN)
+            group.write_back()
+            rise = max(rise, top)
+            self._energy += energy
+        self._variation += rise
 
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of the state as plain numbers and arrays, without hyperparameters."""
@@ -135,7 +131,9 @@ class DiagonalOptimizer:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Resume from `state_dict()`. If this refuses the state, it has modified nothing."""
-        if "format" not in state or state["format"] != STATE_FORMAT:
+        if not isinstance(state, Mapping):
+            raise TypeError(f"state must be a mapping, got {type(state).__name__}")
+        if state.get("format") != STATE_FORMAT:
             raise ValueError(f"expected state of format {STATE_FORMAT}, got {state.get('format')}")
         targets, totals = self._state_arrays(), ["variation", "energy"]
         needed = {"format", "steps", *targets, *(totals if self._track else [])}
@@ -150,19 +148,36 @@ class DiagonalOptimizer:
         arrays = {key: _checked_state(key, state[key], like) for key, like in targets.items()}
         with self._lock:
             self._steps, self._variation, self._energy = steps, variation, energy
-            for key, target in targets.items():
-                np.copyto(target, arrays[key])
-            for guard in self._guards:
-                guard.measure_state()
+            self._restore(arrays)
 
     # The tables hold addresses, so a copy or an unpickled optimizer has to build its own.
-    def __getstate__(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        arguments = (self.params, self._lr, self._recipe, self._track, self._check_finite)
-        return arguments, self.state_dict()
+    def __getstate__(self) -> tuple[dict[str, Any], list[Array], dict[str, Any]]:
+        with self._lock:
+            plain = {name: value for name, value in vars(self).items() if name not in _BUILT}
+            return plain, self.params, self.state_dict()
 
-    def __setstate__(self, saved: tuple[tuple[Any, ...], dict[str, Any]]) -> None:
-        DiagonalOptimizer.__init__(self, *saved[0])
-        self.load_state_dict(saved[1])
+    def __setstate__(self, saved: tuple[dict[str, Any], list[Array], dict[str, Any]]) -> None:
+        plain, params, arrays = saved
+        vars(self).update(plain)
+        self._tensors = checked_tensors(params)
+        self._build()
+        self._restore(arrays)
+
+    def _build(self) -> None:
+        parts = self._recipe.parts
+        mode: kernels.Mode = "tracked" if self._track else "plain"
+        self._groups = grouped(self._tensors, parts)
+        self._sweeps = [(g, kernels.sweep_task(g.dtype, parts, mode).address) for g in self._groups]
+        self._coefficients: Any = np.zeros(len(Coefficients._fields))
+        guarded = self._groups if self._check_finite else []
+        self._guards = [Guard(group, parts, self._coefficients, self._track) for group in guarded]
+        self._lock = fork_safe_lock()
+
+    def _restore(self, arrays: Mapping[str, Array]) -> None:
+        for key, target in self._state_arrays().items():
+            np.copyto(target, arrays[key])
+        for guard in self._guards:
+            guard.measure_state()
 
     def _state_arrays(self) -> dict[str, Array]:
         return {

@@ -37,19 +37,19 @@ class Guard:
                 peak = float(np.abs(values).max(initial=0))
                 self._reach = max(self._reach, math.sqrt(peak) if name == "squares" else peak)
 
-    def admit(self, c: Coefficients) -> None:
-        """Raise unless the step is safe for the gradients that the group is bound to."""
+    def admit(self, c: Coefficients, energy: float) -> None:
+        """Raise unless the step is safe for the bound gradients, after this much energy."""
         peak = self._largest(self._grad_peak)
         if not math.isfinite(peak):
-            raise self._refusal()
+            raise self._refusal(c, energy)
         if c.penalty:
             param_peak = kernels.peak_task(self._group.dtype, kernels.PARAM).address
             peak += c.penalty * self._largest(param_peak)
         reach = max(c.momentum_decay, math.sqrt(c.square_decay)) * self._reach + peak
         move = reach * c.momentum_scale * max(c.rate, 1.0) / min(c.floor, 1.0)
         surely_safe = reach <= self._safe_state and move <= self._safe_move and abs(c.shrink) <= 1
-        if not surely_safe and self._overflows(0, self._group.size):
-            raise self._refusal()
+        if not surely_safe and self._overflows(0, self._group.size, energy):
+            raise self._refusal(c, energy)
         # Another group may yet refuse the step, and then the state does not decay.
         self._admitted = reach
 
@@ -64,18 +64,20 @@ class Guard:
     def _sum(self, task: int, start: int, stop: int) -> float:
         return TEAM.run_alone(task, self._group.table, self._coefficients, start, stop)[1]
 
-    def _overflows(self, start: int, stop: int) -> bool:
+    def _overflows(self, start: int, stop: int, energy: float) -> bool:
         trial = kernels.sweep_task(self._group.dtype, self._parts, "trial").address
-        energy = self._sum(trial, start, stop)
+        energy += self._sum(trial, start, stop)
         return math.isnan(energy) or (self._track and math.isinf(energy))
 
-    def _refusal(self) -> FloatingPointError:
+    def _refusal(self, c: Coefficients, energy: float) -> FloatingPointError:
         rows = self._group.table[:, [kernels.FIRST, kernels.SIZE]].tolist()
         for tensor, (first, size) in zip(self._group.tensors, rows, strict=True):
             peak = self._sum(self._grad_peak, first, first + size)
             if not math.isfinite(peak):
                 return _error(tensor, f"contains {'NaN' if math.isnan(peak) else 'infinity'}")
-            if self._overflows(first, first + size):
+            if c.penalty and not np.isfinite(tensor.param).all():
+                return _error(tensor, f"gets weight decay from a non-finite params[{tensor.index}]")
+            if self._overflows(first, first + size, energy):
                 return _error(
                     tensor,
                     f"(largest magnitude {peak:.3g}) would make params[{tensor.index}] or its "

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
+from numpy.ma import MaskedArray
 
 from majorant._checks import Array
 from majorant.optim import kernels
@@ -148,7 +149,7 @@ def grouped(tensors: list[Tensor], parts: Parts) -> list[Group]:
 
 
 def _float_array(name: str, array: object) -> Array:
-    if not isinstance(array, np.ndarray) or isinstance(array, np.ma.MaskedArray):
+    if not isinstance(array, np.ndarray) or isinstance(array, MaskedArray):
         raise TypeError(f"{name} must be a NumPy array, got {type(array).__name__}")
     if array.dtype not in (np.float32, np.float64):
         raise TypeError(f"{name} must be native float32 or float64, got dtype {array.dtype}")

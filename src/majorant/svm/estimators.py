@@ -19,6 +19,7 @@ from majorant.svm.solver import solve
 from majorant.svm.truncation import Stage, Truncation
 
 _COST_RANGE = (1e-50, 1e50)
+_LARGEST_START = 1e50
 
 
 class _LinearSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -72,6 +73,8 @@ class _LinearSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"coef_init must hold {features} numbers and intercept_init one, "
                 f"got shapes {w.shape} and {b.shape}"
             )
+        if max(np.abs(w).max(), abs(b.item())) > _LARGEST_START:
+            raise ValueError(f"coef_init and intercept_init must be within ±{_LARGEST_START:g}")
         return plain.start_at(w.astype(np.float64).ravel(), float(b.item()))
 
     def _adopt(self, X: Any, classes: Array, y: Array, solution: Solution) -> None:
@@ -84,7 +87,7 @@ class _LinearSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.duality_gap_ = solution.gap
 
     def _warn_about_gap(self, solution: Solution) -> None:
-        if solution.gap > self.tol:
+        if not solution.gap <= self.tol:
             remedy = (
                 "raise max_iter, or scale the features"
                 if solution.steps >= self.max_iter

@@ -3,18 +3,19 @@
     primal   ½‖w‖² + constant + Σ max(lower_i·r_i, upper_i·r_i),   r_i = 1 − y_i(w·x_i + b)
     dual     Σ α_i − ½‖Σ α_i y_i x_i‖² + constant,   lower_i ≤ α_i ≤ upper_i,   Σ α_i y_i = 0
 
-The box [0, C] gives the hinge loss and [0, 0] drops the row. Every box contains zero.
+The box [0, C] gives the hinge loss and [0, 0] drops the row. Every box contains zero. `primal`
+and `dual` leave the constant out.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from majorant._checks import Array
 from majorant.svm.rows import Rows
 
-_INSET = 2.0**-46
+# Further from its kink than this many rounding errors, a row's loss has enough digits.
+_NEAR_KINK = 2**10
 
 
 @dataclass(frozen=True)
@@ -37,27 +38,31 @@ class Problem:
     upper: Array
     constant: float = 0.0
 
-    @cached_property
-    def all_rows(self) -> Array:
-        return np.arange(len(self.y))
-
     def start_at(self, w: Array, intercept: float) -> Solution:
         residuals = self.residuals(w, intercept + float(self.data.shift @ w))
         return Solution(w, intercept, np.zeros(len(self.y)), residuals)
 
     def residuals(self, w: Array, b: float) -> Array:
         """`b` is the intercept for the shifted rows."""
-        return np.asarray(1 - self.y * (self.data.dot(self.all_rows, w) + b))
+        return np.asarray(1 - self.y * (self.data.dot(self.data.all, w) + b))
 
     def primal(self, w: Array, residuals: Array) -> float:
         loss = np.maximum(self.lower * residuals, self.upper * residuals).sum()
-        return float(w @ w / 2 + loss + self.constant)
+        return float(w @ w / 2 + loss)
+
+    def doubt(self, w: Array, b: float, residuals: Array) -> float:
+        """The loss that rounding may hide in rows on their kink. It matters when C is huge."""
+        error = self.data.margin_error(w, b)
+        near = np.flatnonzero(np.abs(residuals) < _NEAR_KINK * error)
+        r, lower, upper = residuals[near], self.lower[near], self.upper[near]
+        worst = np.maximum(lower * (r - error), upper * (r + error))
+        return float((worst - np.maximum(lower * r, upper * r)).sum())
 
     def dual(self, alpha: Array, dual_w: Array) -> float:
-        return float(alpha.sum() - dual_w @ dual_w / 2 + self.constant)
+        return float(alpha.sum() - dual_w @ dual_w / 2)
 
     def dual_w(self, alpha: Array) -> Array:
-        return self.data.combine(self.all_rows, alpha * self.y)
+        return self.data.combine(self.data.all, alpha * self.y)
 
     def balanced(self, alpha: Array) -> Array:
         """Make Σ α_i y_i zero, moving as little as possible off the bounds."""
@@ -72,8 +77,8 @@ class Problem:
         shifted: Array = alpha - self.y * room * (excess / room.sum())
         return np.clip(shifted, self.lower, self.upper)
 
-    def best_move_of_intercept(self, residuals: Array, preferred: float) -> float:
-        """Return the change of b that minimises the primal, as near to `preferred` as possible."""
+    def best_intercept(self, w: Array, b: float, residuals: Array, preferred: float) -> float:
+        """Return the b that minimises the primal for this w, as near to `preferred` as possible."""
         live = np.flatnonzero(self.upper > self.lower)
         kinks = (self.y * residuals)[live]
         order = np.argsort(kinks)
@@ -82,9 +87,9 @@ class Problem:
         descent = float(np.where(self.y > 0, self.upper, -self.lower).sum())
         slopes = np.concatenate([[0.0], np.cumsum(jumps)]) - descent
         flat = np.finfo(float).eps * np.sqrt(len(jumps)) * jumps.sum()
-        edges = np.concatenate([[-np.inf], kinks[order], [np.inf]])
+        edges = np.concatenate([[-np.inf], b + kinks[order], [np.inf]])
         first, last = np.searchsorted(slopes, -flat), np.searchsorted(slopes, flat, side="right")
         left, right = edges[min(first, len(jumps))], edges[max(last, 1)]
         # Just inside the interval, so that rounding leaves no row on the costly side of its kink.
-        inset = min((right - left) / 2, _INSET)
+        inset = min((right - left) / 2, 4 * self.data.margin_error(w, b))
         return float(np.clip(preferred, left + inset, right - inset))

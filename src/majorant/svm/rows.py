@@ -1,7 +1,6 @@
 """The passes over the data: the only code that knows whether it is dense or sparse."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from majorant._intrinsics import add_in_any_order
 from majorant._jit import generic_kernel
 
 _GRAM_BLOCK = 2**18
-_OFFSET_SAMPLE = 1000
+_OFFSET_SAMPLE, _HARMLESS_OFFSET = 1000, 10
 _LARGEST_VALUE = 1e100
 
 
@@ -27,7 +26,16 @@ class Rows(ABC):
         self.shift = _offsets(matrix)
         self.matrix = self._shifted(matrix) if self.shift.any() else matrix
         self.count, self.features = matrix.shape
-        self.square_norms = self._square_norms()
+        self.all = np.arange(self.count)
+        self.square_norms, self._column_peaks = self._sizes()
+        self._largest_norm = float(np.sqrt(self.square_norms.max()))
+
+    def margin_error(self, w: Array, b: float) -> float:
+        """About the most that rounding moves a margin of the model in its unshifted form."""
+        terms = min(self._column_peaks @ np.abs(w), self._largest_norm * np.linalg.norm(w))
+        return float(
+            np.finfo(float).eps * (1 + abs(b) + terms + np.abs(self.shift) @ np.abs(w) / 2)
+        )
 
     @abstractmethod
     def dot(self, rows: Array, w: Array) -> Array:
@@ -46,7 +54,8 @@ class Rows(ABC):
         """The dense matrix of x_i·x_j."""
 
     @abstractmethod
-    def _square_norms(self) -> Array: ...
+    def _sizes(self) -> tuple[Array, Array]:
+        """‖x_i‖² for each row, and the largest magnitude in each column."""
 
     @abstractmethod
     def _shifted(self, matrix: Any) -> Any: ...
@@ -72,8 +81,9 @@ class DenseRows(Rows):
         block = self.matrix[rows]
         return np.asarray(block @ block.T)
 
-    def _square_norms(self) -> Array:
-        return np.asarray(np.einsum("ij,ij->i", self.matrix, self.matrix))
+    def _sizes(self) -> tuple[Array, Array]:
+        peaks = np.maximum(self.matrix.max(axis=0), -self.matrix.min(axis=0))
+        return np.einsum("ij,ij->i", self.matrix, self.matrix), peaks
 
     def _shifted(self, matrix: Any) -> Any:
         return matrix - self.shift
@@ -93,8 +103,8 @@ class SparseRows(Rows):
         block = self.matrix[rows]
         return np.asarray((block @ block.T).toarray())
 
-    def _square_norms(self) -> Array:
-        return _sparse_square_norms(self.matrix.data, self._arrays[2])
+    def _sizes(self) -> tuple[Array, Array]:
+        return _sparse_sizes(*self._arrays, self.features)
 
     def _shifted(self, matrix: Any) -> Any:
         # A shifted column was almost full already, so this adds next to no entries.
@@ -103,7 +113,7 @@ class SparseRows(Rows):
         shifted.sum_duplicates()
         return shifted
 
-    @cached_property
+    @property
     def _arrays(self) -> tuple[Array, Array, Array]:
         # Unsigned indices spare Numba the test for a negative index.
         indices, starts = (
@@ -130,9 +140,11 @@ def as_rows(X: Any) -> Rows:
 
 
 def _offsets(matrix: Any) -> Array:
-    sample = matrix[:: max(matrix.shape[0] // _OFFSET_SAMPLE, 1)]
+    sample = matrix[np.random.default_rng(0).permutation(matrix.shape[0])[:_OFFSET_SAMPLE]]
     mean, mean_square = sample.mean(axis=0), (sample * sample).mean(axis=0)
-    return np.where(mean * mean > 0.9999 * mean_square, mean, 0.0)
+    return np.where(
+        (mean * mean > 0.9999 * mean_square) & (np.abs(mean) > _HARMLESS_OFFSET), mean, 0.0
+    )
 
 
 @generic_kernel
@@ -197,9 +209,12 @@ def _sparse_gram(
 
 
 @generic_kernel
-def _sparse_square_norms(values: Array, starts: Array) -> Array:
-    result = np.zeros(len(starts) - 1)
-    for row in range(len(result)):
+def _sparse_sizes(
+    values: Array, columns: Array, starts: Array, features: int
+) -> tuple[Array, Array]:
+    square_norms, peaks = np.zeros(len(starts) - 1), np.zeros(features)
+    for row in range(len(square_norms)):
         for p in range(starts[row], starts[row + 1]):
-            result[row] += values[p] * values[p]
-    return result
+            square_norms[row] += values[p] * values[p]
+            peaks[columns[p]] = max(peaks[columns[p]], abs(values[p]))
+    return square_norms, peaks

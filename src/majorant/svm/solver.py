@@ -4,7 +4,7 @@ Each round is a proximal step on the dual over the rows near the margin, so the 
 nothing until the gap is measured. The penalty σ grows while rounds are easy.
 """
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,38 +20,53 @@ _FIRST_STIFFNESS = 1e4
 _IDLE_ROUNDS = 12
 
 
+class _Point(NamedTuple):
+    w: Array
+    b: float
+    residuals: Array
+
+
 class _Record:
     """The lowest primal point and the highest feasible dual point so far."""
 
-    def __init__(self, problem: Problem, start: Solution) -> None:
+    def __init__(self, problem: Problem, start: _Point) -> None:
         self._problem = problem
-        self._point = replace(start, value=problem.primal(start.w, start.residuals))
-        self._alpha, self._bound = np.zeros(len(problem.y)), problem.constant
+        self.point, self._ceiling = start, self._at_most(start)
+        self._alpha, self._floor = np.zeros(len(problem.y)), 0.0
 
     @property
     def gap(self) -> float:
-        return _relative_gap(self._point.value, self._bound)
+        """Without the constant, which could hide an error in w if it is large."""
+        return _relative_gap(self._ceiling, self._floor)
 
-    def offer_primal(self, w: Array, b: float, residuals: Array) -> None:
-        value = self._problem.primal(w, residuals)
-        if value < self._point.value:
-            intercept = b - float(self._problem.data.shift @ w)
-            self._point = Solution(w, intercept, self._alpha, residuals, value)
+    @property
+    def whole_gap(self) -> float:
+        """What `tol` promises, and enough once `gap` has stopped falling."""
+        constant = self._problem.constant
+        return _relative_gap(self._ceiling + constant, self._floor + constant)
+
+    def offer_primal(self, point: _Point) -> None:
+        if (ceiling := self._at_most(point)) < self._ceiling:
+            self.point, self._ceiling = point, ceiling
 
     def offer_dual(self, alpha: Array, dual_w: Array) -> None:
         feasible = self._problem.balanced(alpha)
-        bound = self._problem.dual(feasible, dual_w + self._problem.dual_w(feasible - alpha))
-        if bound > self._bound:
-            self._alpha, self._bound = feasible, bound
+        floor = self._problem.dual(feasible, dual_w + self._problem.dual_w(feasible - alpha))
+        if floor > self._floor:
+            self._alpha, self._floor = feasible, floor
 
     def solution(self, preferred_intercept: float, steps: int) -> Solution:
-        problem, point = self._problem, self._point
-        w, intercept, residuals = point.w, point.intercept, point.residuals
-        move = problem.best_move_of_intercept(residuals, preferred_intercept - intercept)
-        residuals = residuals - problem.y * move
-        value = problem.primal(w, residuals)
-        gap = _relative_gap(value, self._bound)
-        return Solution(w, intercept + move, self._alpha, residuals, value, gap, steps)
+        problem, (w, b, residuals) = self._problem, self.point
+        offset = float(problem.data.shift @ w)
+        b = problem.best_intercept(w, b, residuals, preferred_intercept + offset)
+        residuals = problem.residuals(w, b)
+        self.point = _Point(w, b, residuals)
+        self._ceiling = self._at_most(self.point)
+        value = problem.primal(w, residuals) + problem.constant
+        return Solution(w, b - offset, self._alpha, residuals, value, self.whole_gap, steps)
+
+    def _at_most(self, point: _Point) -> float:
+        return self._problem.primal(point.w, point.residuals) + self._problem.doubt(*point)
 
 
 def solve(problem: Problem, start: Solution, tol: float, max_steps: int) -> Solution:
@@ -59,28 +74,30 @@ def solve(problem: Problem, start: Solution, tol: float, max_steps: int) -> Solu
 
     Its gap is within `tol`, unless the Newton steps run out or rounding stops the progress.
     """
-    data, record = problem.data, _Record(problem, start)
-    w, residuals = start.w, start.residuals
-    b = start.intercept + float(data.shift @ w)
-    alpha = np.clip(start.alpha, problem.lower, problem.upper)
-    if not (problem.upper > problem.lower).any():
-        record.offer_primal(0 * w, 0.0, np.ones(len(alpha)))
-        return record.solution(start.intercept, 0)
+    data, y = problem.data, problem.y
+    shifted_intercept = start.intercept + float(data.shift @ start.w)
+    record = _Record(problem, _Point(start.w, shifted_intercept, start.residuals))
+    # A constant model is optimal when one class is left, and a better start than a far-off one.
+    for b in (1.0, -1.0):
+        if problem.primal(0 * start.w, 1 - y * b) == 0:
+            return _Record(problem, _Point(0 * start.w, b, 1 - y * b)).solution(start.intercept, 0)
+    record.offer_primal(_Point(0 * start.w, 0.0, np.ones(len(y))))
 
-    dual_w = problem.dual_w(alpha)
-    warm = bool(alpha.any())
+    w, b, residuals = record.point
+    alpha = np.clip(start.alpha, problem.lower, problem.upper)
+    dual_w, warm = problem.dual_w(alpha), bool(alpha.any())
     sigma, radius = _first_sigma(problem, warm), _WARM_RADIUS if warm else np.inf
     steps = idle_rounds = 0
     # A little under `tol`, which the last move of the intercept must not round past.
     while (gap := record.gap) > 0.9 * tol and steps < max_steps and idle_rounds < _IDLE_ROUNDS:
-        imbalance = float((alpha * problem.y).sum())
+        imbalance = float((alpha * y).sum())
         work = _working_set(problem, alpha, residuals, radius, imbalance)
         done = run_round(data, work, w, b, dual_w, imbalance, sigma, max_steps - steps)
         steps += max(done.steps, 1)
         w, b, before = done.w, done.b, residuals
         residuals = problem.residuals(w, b)
         radius = float(np.abs(residuals - before).max())
-        record.offer_primal(w, b, residuals)
+        record.offer_primal(_Point(w, b, residuals))
         if done.finished:
             alpha[work.rows] = done.alpha
             dual_w = problem.dual_w(alpha)
@@ -89,15 +106,18 @@ def solve(problem: Problem, start: Solution, tol: float, max_steps: int) -> Solu
         else:
             sigma /= _SIGMA_GROWTH
         if record.gap > gap / 2:
+            if record.whole_gap <= 0.9 * tol:
+                break
             # With a huge C and no loss, margins a rounding short of 1 can be the whole gap.
-            stretch = 1 + tol / 8
-            record.offer_primal(stretch * w, stretch * b, 1 - stretch * (1 - residuals))
-        idle_rounds = 0 if record.gap < gap else idle_rounds + 1
+            stretch = 1 + tol / 8 + 2 * data.margin_error(w, b)
+            record.offer_primal(_Point(stretch * w, stretch * b, 1 - stretch * (1 - residuals)))
+        warming_up = done.finished and sigma <= _WARM_SIGMA
+        idle_rounds = 0 if record.gap < gap or warming_up else idle_rounds + 1
     return record.solution(start.intercept, steps)
 
 
-def _relative_gap(value: float, bound: float) -> float:
-    return (value - bound) / value if value > bound else 0.0
+def _relative_gap(ceiling: float, floor: float) -> float:
+    return 0.0 if ceiling <= floor else (ceiling - floor) / ceiling
 
 
 def _first_sigma(problem: Problem, warm: bool) -> float:

@@ -48,13 +48,15 @@ class Truncation:
         first = self._solve(outliers, start)
         if on_stage is not None:
             on_stage(first)
+        # A margin is a sum of terms that may be far larger than itself.
+        error = self._plain.data.margin_error(first.solution.w, first.solution.intercept)
         return mm.minimize(
             lambda stage: stage.objective,
             self._majorize,
             first,
             tol=None,
             max_steps=max_stages - 1,
-            scale=float(self._costs.sum()),
+            scale=float(self._costs.sum() * error / np.finfo(float).eps),
             on_step=on_stage,
         )
 
@@ -74,7 +76,6 @@ class Truncation:
         if following.objective > stage.objective:
             touching = self._strict_outliers(stage.solution)
             if not np.array_equal(touching, outliers):
-                self._seen.add(_digest(outliers))
                 return self._solve(touching, stage.solution)
         return following
 
@@ -102,7 +103,8 @@ class Truncation:
 
     def _surrogate(self, outliers: Array, minimize: Callable[[], Stage]) -> mm.Surrogate[Stage]:
         def value(stage: Stage) -> float:
-            return self._problem(outliers).primal(stage.solution.w, stage.solution.residuals)
+            problem = self._problem(outliers)
+            return problem.primal(stage.solution.w, stage.solution.residuals) + problem.constant
 
         return mm.Surrogate(value, minimize)
 
