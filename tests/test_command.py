@@ -88,15 +88,24 @@ def test_an_interrupted_run_keeps_what_finished_and_does_not_pass(tmp_path):
     assert report["laws"][0]["verdict"] == "holds"
 
 
-def test_a_law_that_kills_its_process_takes_no_other_law_with_it(tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(
-        "import os, majorant\nmajorant.envelope = lambda *arguments: os._exit(1)\n"
-    )
+@pytest.mark.parametrize(
+    ("sabotage", "reason"),
+    [
+        ("import os, majorant; majorant.envelope = lambda *_: os._exit(1)", "its process died"),
+        (
+            "from majorant_verify import cases; cases.large_sequences = lambda: cases.methods([])",
+            "InvalidArgument",
+        ),
+    ],
+    ids=["crash", "broken strategy"],
+)
+def test_a_law_that_cannot_run_takes_no_other_law_with_it(sabotage, reason, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(sabotage)
     options = ("--law", "envelope.dominates", "--law", "variation.trace", "--profile", "quick")
     run = majorant("verify", *options, "--out", tmp_path, cwd=tmp_path, PYTHONPATH=tmp_path)
     verdicts = {law_id: result["verdict"] for law_id, result in results(tmp_path).items()}
     assert verdicts == {"envelope.dominates": "undecided", "variation.trace": "holds"}
-    assert (run.returncode, "its process died" in run.stdout) == (1, True)
+    assert (run.returncode, reason in run.stdout) == (1, True)
 
 
 @pytest.mark.parametrize(

@@ -82,8 +82,8 @@ def test_only_the_oracles_can_refute_a_false_claim(library, bound, verdict):
 
 def test_a_fault_that_shows_only_once_is_still_reported():
     calls = iter(range(10**6))
-    result = check(made_up(doubling(lambda x: 2 * x + (next(calls) in (30, 31)), 2)))
-    assert result.verdict is Verdict.VIOLATED
+    result = check(made_up(doubling(lambda x: 2 * x + (next(calls) == 30), 2)))
+    assert (result.verdict, result.found.failure.cause) == (Verdict.VIOLATED, "unsteady")
 
 
 @pytest.mark.parametrize(("count", "verdict"), [(2, Verdict.HOLDS), (3, Verdict.UNDECIDED)])

@@ -19,10 +19,11 @@ from majorant_strategies.numbers import (
 
 DIMENSIONS = st.integers(1, 5)
 
+_GRADED = st.sampled_from([0.0, 1.0]) | st.integers(0, 16).map(lambda k: 10.0**-k)
 _EIGENVALUE_KINDS = st.sampled_from(
     [
         st.integers(0, 3).map(float),  # zero and repeated
-        st.integers(0, 16).map(lambda k: 10.0**-k),  # ill-conditioned
+        _GRADED,  # ill-conditioned
         st.integers(0, 52).map(lambda k: 1 + 2.0**-k),  # clustered
     ]
 )
@@ -70,8 +71,15 @@ def psd_sequences(
     as a moving average does, or differ by very little.
     """
     d, epsilon = draw_size(draw, "dim", dim), float(float_info(dtype).eps)
-    # Sums of rank-one terms are what optimizers build, and they make Λ_T ≤ tr(H_T) tight.
-    term = draw(st.sampled_from([_from_factors(d, d) | _from_spectrum(d), _from_factors(d, 1)]))
+    kind = draw(st.sampled_from(["any", "rank one", "any", "commuting"]))
+    if kind == "commuting":
+        # One basis makes the differences ill-conditioned too, with eigenvalues of both signs.
+        term = _from_spectrum(d, st.just(draw(orthogonal_matrices(d))), st.just(_GRADED))
+    elif kind == "rank one":
+        # Sums of these are what optimizers build, and they make Λ_T ≤ tr(H_T) tight.
+        term = _from_factors(d, 1)
+    else:
+        term = _from_factors(d, d) | _from_spectrum(d, orthogonal_matrices(d), _EIGENVALUE_KINDS)
     terms = np.array(draw_list(draw, "steps", term, steps, longest=8))
     if diagonal:
         terms = terms * np.eye(d)
@@ -96,8 +104,13 @@ def _from_factors(d: int, max_rank: int) -> st.SearchStrategy[Array]:
 
 
 @st.composite
-def _from_spectrum(draw: st.DrawFn, d: int) -> Array:
-    spectrum = draw(st.lists(draw(_EIGENVALUE_KINDS), min_size=d, max_size=d))
-    rotation = draw(orthogonal_matrices(d))
+def _from_spectrum(
+    draw: st.DrawFn,
+    d: int,
+    bases: st.SearchStrategy[Array],
+    kinds: st.SearchStrategy[st.SearchStrategy[float]],
+) -> Array:
+    spectrum = draw(st.lists(draw(kinds), min_size=d, max_size=d))
+    rotation = draw(bases)
     matrix = (rotation * spectrum) @ rotation.T
     return np.asarray((matrix + matrix.T) / 2)

@@ -10,6 +10,7 @@ from scipy.special import expit
 import majorant_strategies as ms
 from majorant_verify.law import Case
 from majorant_verify.realdata import Dataset
+from majorant_verify.tolerance import Array
 from majorant_verify.trajectory import OPTIMIZERS
 
 DTYPES = st.sampled_from([np.float64, np.float32])
@@ -78,6 +79,21 @@ def sequences(draw: st.DrawFn, /, diagonal: bool | None = None, **arguments: Any
         diagonal = draw(st.sampled_from([False, False, True]))
     H = draw(ms.psd_sequences(diagonal=diagonal, dtype=draw(DTYPES), **arguments))
     return {"H": H, "diagonal": diagonal}
+
+
+@st.composite
+def large_sequences(draw: st.DrawFn) -> Case:
+    """`sequences`, with a number of `copies` for `enlarged` that crosses the library's blocks."""
+    case = draw(sequences())
+    size = draw(st.sampled_from([50_000, 140_000] if case["diagonal"] else [12, 40, 210]))
+    return case | {"copies": size // case["H"].shape[-1]}
+
+
+def enlarged(H: Array, diagonal: bool, copies: int) -> Array:
+    """Block-diagonal terms of that many copies. Their Λ_T, and each block's envelope, are H's."""
+    if copies == 1:
+        return H
+    return np.tile(H, copies) if diagonal else np.kron(np.eye(copies, dtype=H.dtype), H)
 
 
 def real_runs(data: Dataset) -> Iterator[Case]:

@@ -11,7 +11,7 @@ from scipy import sparse
 import majorant as mj
 import majorant_strategies as ms
 from majorant_verify.arithmetic import Arithmetic, MalformedResult
-from majorant_verify.law import Case
+from majorant_verify.law import Case, NotApplicable
 from majorant_verify.oracles.svm import Point, Svm
 from majorant_verify.realdata import Dataset
 from majorant_verify.tolerance import Array, Rounded
@@ -47,9 +47,13 @@ def fit(
     intercept_init: float = 0.0,
 ) -> Fit:
     """`method` is "hinge" or one of `TruncatedSVC`'s."""
+    if len(np.unique(y[sample_weight > 0])) < 2:
+        raise NotApplicable("both classes have weight")
     costs = arithmetic.given(sample_weight) * options["C"]
     svm = Svm(sparse.coo_array(X), y, costs, options.get("delta", 0.0), method == "cccp")
-    init = {} if coef_init is None else {"coef_init": coef_init, "intercept_init": intercept_init}
+    init: dict[str, Any] = (
+        {} if coef_init is None else {"coef_init": coef_init, "intercept_init": intercept_init}
+    )
     stages: list[Stage] = []
 
     def record(outliers: Array, w: Array, b: float, alpha: Array, value: float, gap: float) -> None:
@@ -65,13 +69,15 @@ def fit(
         warnings.simplefilter("ignore", UserWarning)  # The laws read the gaps themselves.
         if method == "hinge":
             model: Any = mj.svm.HingeSVC(**options).fit(X, y, sample_weight, **init)
-            alpha = np.zeros(len(y))
-            alpha[model.support_] = model.dual_coef_[0] * y[model.support_]
-            point = (model.coef_[0], model.intercept_[0])
-            record(np.zeros(len(y), bool), *point, alpha, model.objective_, model.duality_gap_)
+            outliers, value = np.array([], int), model.objective_
         else:
             model = mj.svm.TruncatedSVC(method=method, **options)
             model.fit(X, y, sample_weight, on_stage=on_stage, **init)
+            outliers, value = model.outliers_, float(stages.pop().value.floats)
+    # The last stage is read from the attributes that users see.
+    alpha, mask = np.zeros(len(y)), np.isin(np.arange(len(y)), outliers)
+    alpha[model.support_] = model.dual_coef_[0] * y[model.support_]
+    record(mask, model.coef_[0], model.intercept_[0], alpha, value, model.duality_gap_)
     start = None if coef_init is None else svm.point(coef_init, intercept_init)
     return Fit(svm, start, stages, model)
 
@@ -95,7 +101,7 @@ def svm_cases(
     options["tol"] = draw(st.sampled_from([1e-8, 1e-8, 1e-3, 0.5]))
     if cut_short:
         options["max_iter"] = draw(st.sampled_from([5000, 5000, 1, 2, 5]))
-    data = {
+    data: Case = {
         "X": sparse.csr_array(X) if draw(st.booleans()) else X,
         "y": y,
         "sample_weight": weights,

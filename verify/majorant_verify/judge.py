@@ -15,6 +15,7 @@ from majorant_verify.tolerance import RESOLVED, Array, allowance
 CAUSES = {
     "statement": "It also fails with the oracles in 50-digit arithmetic: the statement is false.",
     "implementation": "Rounding does not explain it in 50-digit arithmetic: the code is wrong.",
+    "unsteady": "A second call gave another result: the code is wrong, and not repeatable.",
     "library": "The library raised an exception, or returned something malformed.",
     "harness": "The law itself raised an exception: it, or the case, is malformed.",
 }
@@ -51,7 +52,10 @@ def judge(law: Law, case: Case) -> Outcome:
     """Evaluate a case, and put a suspected violation down to rounding, code or statement."""
     outcome = evaluate(law, case, Arithmetic.PRECISE if law.precise else Arithmetic.FAST)
     if outcome.failure and not outcome.failure.exception and not law.precise:
-        outcome = evaluate(law, case, Arithmetic.PRECISE)
+        first, outcome = outcome.failure, evaluate(law, case, Arithmetic.PRECISE)
+        # Each evaluation calls the library anew, and rounding would do the same thing twice.
+        if evaluate(law, case, Arithmetic.FAST).failure != first:
+            return Outcome("fails", failure=replace(first, cause="unsteady"))
         outcome = replace(outcome, cleared=outcome.status == "holds")
     if outcome.failure and not outcome.failure.exception and law.about == "theorem":
         exact = evaluate(law, case, Arithmetic.ORACLE)
@@ -61,6 +65,9 @@ def judge(law: Law, case: Case) -> Outcome:
 
 
 def evaluate(law: Law, case: Case, arithmetic: Arithmetic) -> Outcome:
+    for value in case.values():
+        if isinstance(value, np.ndarray):
+            value.flags.writeable = False  # Code that writes to its input then raises.
     nontrivial, undecided, used, ratios = False, "", 0.0, []
     try:
         with np.errstate(all="ignore"):

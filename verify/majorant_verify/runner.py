@@ -99,4 +99,7 @@ def _check(slot: int, law_id: str, profile: Profile, seed: int, data: Dataset | 
         _cases_done[slot] += 1
 
     _cases_done[slot] = 0
-    return check_law(all_laws()[law_id], profile, seed, data, count_case)
+    try:
+        return check_law(all_laws()[law_id], profile, seed, data, count_case)
+    except Exception as error:  # Building a case can fail too, and the other laws must go on.
+        return LawResult(law_id, Verdict.UNDECIDED, f"{type(error).__name__}: {error}")

@@ -18,63 +18,78 @@ _GUARD = 12345.0
 
 
 class Storage:
-    """The columns themselves as the first tensor, then one tensor for each description.
+    """A plain vector, then one tensor for each description.
 
-    A description has a `shape`, and one of `LAYOUTS` for each of `param` and `grad`.
+    A description has a `shape`, and one of `LAYOUTS` for each of `param` and `grad`. Every other
+    step has its gradients somewhere else, laid out as the parameters are.
     """
 
     def __init__(self, start: Array, tensors: Sequence[dict[str, Any]]) -> None:
-        width = len(start)
-        self._columns = [np.arange(width)]
-        self._param_views = [_View((width,), "c", start.dtype)]
-        self._grad_views = [_View((width,), "c", start.dtype)]
-        for tensor in tensors:
-            shape = tuple(tensor["shape"])
-            # Scrambled, so that an element read from the wrong place is likely to differ.
-            position = np.arange(math.prod(shape)) + len(self._columns)
-            self._columns.append(((position * 2654435761 >> 13) % width).reshape(shape))
-            self._param_views.append(_View(shape, tensor["param"], start.dtype))
-            self._grad_views.append(_View(shape, tensor["grad"], start.dtype))
-        self._last_grad = start
-        self.params = self._filled(self._param_views, start)
-        self.copies = np.bincount(np.concatenate([columns.ravel() for columns in self._columns]))
+        self._columns = _assign_columns(len(start), [tuple(t["shape"]) for t in tensors])
 
-    def grads(self, values: Array) -> list[Array]:
-        self._last_grad = values
-        return self._filled(self._grad_views, values)
+        def views(role: str) -> list[_View]:
+            layouts = ["c", *(tensor[role] for tensor in tensors)]
+            pairs = zip(self._columns, layouts, strict=True)
+            return [_View(columns, layout, start.dtype) for columns, layout in pairs]
+
+        self._params, self._grads, self._old_grads = views("param"), views("param"), views("grad")
+        self._last_grad = start
+        self._all_columns = np.concatenate([columns.ravel() for columns in self._columns])
+        self._homes = np.unique(self._all_columns, return_index=True)[1]
+        self.copies = np.bincount(self._all_columns)
+
+    def params(self, values: Array) -> Array | list[Array]:
+        return _filled(self._params, values)
+
+    def grads(self, values: Array) -> Array | list[Array]:
+        _filled(self._grads, np.full_like(values, np.nan))
+        self._grads, self._old_grads, self._last_grad = self._old_grads, self._grads, values
+        return _filled(self._grads, values)
 
     def furthest_from(self, expected: Array) -> Array:
         """For each column, the copy of it that is furthest from the expected value."""
-        furthest = self.params[0].copy()
-        for param, columns in zip(self.params[1:], self._columns[1:], strict=True):
-            differing = param != self.params[0][columns]
-            for column in np.unique(columns[differing]):
-                values = np.append(param[columns == column], furthest[column])
-                furthest[column] = values[np.argmax(abs(values - expected[column]))]
+        values = np.concatenate([view.array.ravel() for view in self._params])
+        furthest: Array = values[self._homes]
+        for column in np.unique(self._all_columns[values != furthest[self._all_columns]]):
+            copies = values[self._all_columns == column]
+            furthest[column] = copies[np.argmax(abs(copies - expected[column]))]
         return furthest
 
     def stray_writes(self) -> int:
         """How many elements have changed in a gradient, or next to a view."""
-        grads = zip(self._grad_views, self._columns, strict=True)
-        changed = sum(np.count_nonzero(view.array != self._last_grad[c]) for view, c in grads)
-        return int(changed) + sum(view.spoilt() for view in self._param_views + self._grad_views)
-
-    def _filled(self, views: list["_View"], values: Array) -> list[Array]:
-        for view, columns in zip(views, self._columns, strict=True):
-            view.array[...] = values[columns]
-        return [view.array for view in views]
+        changed = sum(np.count_nonzero(v.array != self._last_grad[v.columns]) for v in self._grads)
+        return int(changed) + sum(v.spoilt() for v in self._params + self._grads + self._old_grads)
 
 
 class _View:
     """An array inside a larger buffer, whose other elements nothing should touch."""
 
-    def __init__(self, shape: tuple[int, ...], layout: str, dtype: np.dtype[Any]) -> None:
+    def __init__(self, columns: Array, layout: str, dtype: np.dtype[Any]) -> None:
         gap = 2 if layout == "strided" else 1
-        self._buffer = np.full(gap * math.prod(shape) + 2, _GUARD, dtype)
+        self._buffer = np.full(gap * columns.size + 2, _GUARD, dtype)
         self._outside = np.ones(len(self._buffer), bool)
         self._outside[1:-1:gap] = False
         flat = self._buffer[1:-1:gap][:: -1 if layout == "reversed" else 1]
-        self.array = flat.reshape(shape, order="F" if layout == "fortran" else "C")
+        self.array = flat.reshape(columns.shape, order="F" if layout == "fortran" else "C")
+        self.columns = columns
 
     def spoilt(self) -> int:
         return int(np.count_nonzero(self._buffer[self._outside] != _GUARD))
+
+
+def _filled(views: list[_View], values: Array) -> Array | list[Array]:
+    for view in views:
+        view.array[...] = values[view.columns]
+    return [view.array for view in views] if len(views) > 1 else views[0].array
+
+
+def _assign_columns(width: int, shapes: list[tuple[int, ...]]) -> list[Array]:
+    """The last column gets only the very last element, which a total must not skip."""
+    sizes = [math.prod(shape) for shape in shapes]
+    total = sum(sizes)
+    common = width - 1 if width > 1 and total else width
+    # Scrambled, so that an element read from the wrong place is likely to differ.
+    columns = (np.arange(1, total + 1) * 2654435761 >> 13) % common
+    columns[-1:] = width - 1
+    pieces = np.split(columns, np.cumsum(sizes, dtype=int))
+    return [np.arange(common), *map(np.reshape, pieces, shapes)]

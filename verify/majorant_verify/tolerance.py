@@ -192,6 +192,11 @@ def spectral_error(matrices: Rounded) -> Array:
     return np.asarray(inherited + 2 * d * (matrices.unit * size + _LIMITS[matrices.dtype][1]))
 
 
+def for_copies(result: Rounded, copies: int) -> Rounded:
+    """A spectral result, if computed on that many diagonal blocks: d·‖A‖_F grows as copies^1.5."""
+    return result.widened((copies**1.5 - 1) * result.error) if copies > 1 else result
+
+
 def normwise(matrices: Rounded) -> Rounded:
     """Give each entry the error of the whole matrix, as a spectral function may mix them all."""
     return Rounded(matrices.value, _frobenius(matrices.error)[..., None, None], matrices.dtype)

@@ -66,9 +66,9 @@ class Trajectory:
         zero = arithmetic.given(np.zeros(len(start)), start.dtype)
         self._reference = Reference(optimizer, options, zero)
         if arithmetic.uses_library:
-            lr = _as_lr(rates.floats, steps)
+            params, lr = self.storage.params(start), _as_lr(rates.floats, steps)
             switches = {"track": True} | switches
-            self._subject = OPTIMIZERS[optimizer](self.storage.params, lr, **options, **switches)
+            self._subject = OPTIMIZERS[optimizer](params, lr, **options, **switches)
 
     def step(self, grad: Array) -> Step | None:
         """Return None, and end the run, if the step would leave the range of the dtype."""
@@ -87,6 +87,11 @@ class Trajectory:
         self.steps.append(Step(rate, self.theta, after, *reference))
         self.theta = after.exact()
         return self.steps[-1]
+
+    def negate(self) -> None:
+        """Change θ between steps, as a caller who projects or reloads it would."""
+        self.theta = -self.theta
+        self.storage.params(self.theta.floats)
 
     def stacked(self) -> Step:
         """All steps so far, with time as the first axis."""

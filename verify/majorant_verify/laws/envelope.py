@@ -8,23 +8,27 @@ from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, Search, Sides, Undecided, law
 from majorant_verify.oracles import convex, matrices
-from majorant_verify.tolerance import Array, Rounded
+from majorant_verify.tolerance import Array, Rounded, for_copies
 
 
 def _envelope(
-    arithmetic: Arithmetic, H: Array, diagonal: bool, batched: bool
+    arithmetic: Arithmetic, H: Array, diagonal: bool, batched: bool, copies: int = 1
 ) -> tuple[Rounded, Rounded]:
     """H and its envelope, as dense matrices. A batch has other sequences on both sides of it."""
 
     def computed() -> Array:
+        whole, last_block = cases.enlarged(H, diagonal, copies), slice(-H.shape[-1], None)
         if batched:
-            return np.asarray(mj.envelope(np.array([H[::-1], H, 0 * H]), diagonal)[1])
-        return mj.envelope(H, diagonal)
+            result = mj.envelope(np.array([whole[::-1], whole, 0 * whole]), diagonal)[1]
+        else:
+            result = mj.envelope(whole, diagonal)
+        return np.asarray(result[:, last_block] if diagonal else result[:, last_block, last_block])
 
     def dense(array: Array) -> Array:
         return array[..., None] * np.eye(H.shape[-1], dtype=int) if diagonal else array
 
     defined = matrices.envelope(arithmetic.given(H, H.dtype), diagonal)
+    defined = for_copies(defined, 1 if diagonal else copies)
     envelope = arithmetic.observe("the envelope", computed, defined)
     return arithmetic.given(H).rearranged(dense), envelope.rearranged(dense)
 
@@ -39,9 +43,12 @@ def _cases(draw: st.DrawFn, sequences: st.SearchStrategy[Case]) -> Case:
     "The envelope Ĥ_1 = H_1, Ĥ_t = Ĥ_{t−1} + [H_t − Ĥ_{t−1}]₊ has Ĥ_t ⪰ Ĥ_{t−1} and Ĥ_t ⪰ H_t.",
     Search(_cases(cases.sequences()), share=0.9),
     Search(_cases(cases.sequences(monotone=True)), share=0.1),
+    Search(_cases(cases.large_sequences()), share=0.05),
 )
-def dominates(arithmetic: Arithmetic, H: Array, diagonal: bool, batched: bool) -> Sides:
-    terms, envelope = _envelope(arithmetic, H, diagonal, batched)
+def dominates(
+    arithmetic: Arithmetic, H: Array, diagonal: bool, batched: bool, copies: int = 1
+) -> Sides:
+    terms, envelope = _envelope(arithmetic, H, diagonal, batched, copies)
     yield Comparison("Ĥ_1 = H_1", envelope[0].stored(), "=", terms[0], False)
     yield Comparison("Ĥ_t = Ĥ_tᵀ", envelope, "=", envelope.rearranged(lambda a: a.mT), False)
     ranked = len(H) >= 3 and H.shape[-1] >= 2

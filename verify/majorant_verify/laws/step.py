@@ -34,7 +34,16 @@ def _cases(
     case = draw(cases.optimizer_runs(cases.methods()))
     steps = len(case["gradients"]) + (draw(st.sampled_from([300, 2100])) if long else 0)
     switches = {"track": draw(st.booleans()), "check_finite": draw(st.booleans())}
+    switches["negating"] = draw(st.booleans())
     return case | {"steps": steps, "tensors": draw(tensors)} | switches
+
+
+def _with_lasting_correction(case: Case) -> Case:
+    """Make a long run one where a stalled step counter has to show."""
+    options = {"betas": [0.9, 0.9999], "eps": 1e-8, "weight_decay": 0.0}
+    gradients = np.where(case["gradients"] == 0, 1, case["gradients"])
+    changes = {"optimizer": "adam", "options": options, "rates": case["rates"] + 1, "steps": 4200}
+    return case | changes | {"gradients": gradients}
 
 
 @law(
@@ -45,6 +54,7 @@ def _cases(
     Search(_cases(st.lists(_tensors(_LARGE_SHAPES | _SMALL_SHAPES), min_size=1, max_size=3)), 0.2),
     Search(_cases(st.lists(_tensors(_SMALL_SHAPES), min_size=40, max_size=120)), share=0.02),
     Search(_cases(st.just([]), long=True), share=0.012),
+    Search(_cases(st.just([])).map(_with_lasting_correction), share=0.002),
     about="code",
     precise=True,
 )
@@ -59,8 +69,9 @@ def reference(
     tensors: list[dict[str, Any]],
     track: bool,
     check_finite: bool,
+    negating: bool = False,
 ) -> Sides:
-    """The gradients repeat until there have been `steps`."""
+    """The gradients repeat until there have been `steps`. `negating` flips θ after each."""
     switches = {"track": track, "check_finite": check_finite}
     lr = arithmetic.given(rates)
     run = Trajectory(arithmetic, optimizer, options, start, lr, steps, tensors, **switches)
@@ -70,6 +81,8 @@ def reference(
         observed, move = step.after.exact(), abs(step.expected.floats - step.before.floats)
         moved = bool(np.any(move > RESOLVED * allowance(observed, step.expected)))
         yield Comparison(f"θ after step {t + 1} = reference", observed, "=", step.expected, moved)
+        if negating:
+            run.negate()
     if not run.steps:
         raise NotApplicable(IN_RANGE)
 

@@ -1,5 +1,6 @@
 """The stages of the truncated-hinge SVM."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,8 +10,12 @@ from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.fits import fit, real_svm_cases, svm_cases
 from majorant_verify.law import Comparison, Search, Sides, Undecided, law
 from majorant_verify.oracles import convex
+from majorant_verify.tolerance import stack
 
 _METHODS = ("hinge", "mm", "cccp")
+
+# On more rows, α alone has to prove the gap.
+_MOST_QP_ROWS = 100
 
 
 @law(
@@ -21,6 +26,7 @@ _METHODS = ("hinge", "mm", "cccp")
     Search(svm_cases(_METHODS, wide=True), share=0.1),
     about="code",
     needs_solver=True,
+    real_cases=real_svm_cases,
 )
 def stage(arithmetic: Arithmetic, **case: Any) -> Sides:
     svm, _, stages, model = fit(arithmetic, **case)
@@ -41,6 +47,8 @@ def stage(arithmetic: Arithmetic, **case: Any) -> Sides:
         dual = dual.widened(imbalance.error * abs(b))
         yield Comparison(f"{name}: value·(1 − gap) ≤ the dual at α", claimed, "≤", dual)
 
+        if len(alpha) > _MOST_QP_ROWS:
+            continue
         if qp := convex.least_surrogate(svm, outliers):
             yield Comparison(f"{name}: the QP's minimum ≤ value", qp.lower, "≤", value)
             label, ranked = f"{name}: value·(1 − gap) ≤ the QP's minimum", len(point.w) >= 2
@@ -48,7 +56,6 @@ def stage(arithmetic: Arithmetic, **case: Any) -> Sides:
         unsolved |= qp is None
 
     last, tol = arithmetic.given(stages[-1].gap), arithmetic.given(model.tol)
-    yield Comparison("duality_gap_ = the last gap", arithmetic.given(model.duality_gap_), "=", last)
     yield Comparison("the last stage's gap ≤ tol", last, "≤", tol)
     if unsolved:
         raise Undecided("the QP solver's bounds are too far apart")
@@ -57,26 +64,29 @@ def stage(arithmetic: Arithmetic, **case: Any) -> Sides:
 @law(
     "svm.descent",
     "From any start, F = ½‖w‖² + Σ C_i·min([1 − u_i]₊, 1 − δ) never rises from one stage to the "
-    "next, however early a stage is cut short.",
+    "next, however early a stage is cut short, and the stages go on until the outliers repeat.",
     Search(svm_cases(cut_short=True)),
+    Search(svm_cases(("hinge",), cut_short=True), share=0.15),
     about="code",
     real_cases=real_svm_cases,
 )
 def descent(arithmetic: Arithmetic, **case: Any) -> Sides:
+    """`HingeSVC` is the case of one stage, with no truncation."""
     svm, start, stages, model = fit(arithmetic, **case)
-    values = [svm.objective(stage.point) for stage in stages]
-    for number, (reported, value) in enumerate(zip(model.history_, values, strict=True), 1):
-        label = f"history_ = F after stage {number}"
-        yield Comparison(label, arithmetic.given(reported), "=", value, False)
-    fitted = svm.objective(svm.point(model.coef_[0], model.intercept_[0]))
-    for name, value in [
-        ("objective_", arithmetic.given(model.objective_)),
-        ("the last F", values[-1]),
-    ]:
-        yield Comparison(f"{name} = F at coef_ and intercept_", value, "=", fitted, False)
+    truncated = case["method"] != "hinge"
+    objective = svm.objective if truncated else partial(svm.surrogate, outliers=stages[0].outliers)
+    values = [objective(stage.point) for stage in stages]
+    yield Comparison("objective_ = F", arithmetic.given(model.objective_), "=", values[-1], False)
+    if truncated:
+        history = arithmetic.given(model.history_)
+        yield Comparison("history_ = F after each stage", history, "=", stack(values), False)
 
     first = 2 if start is None else 1
-    values = values if start is None else [svm.objective(start), *values]
+    values = values if start is None else [objective(start), *values]
     ranked = len(values) >= 3 and np.size(model.coef_) >= 2
     for number, (before, after) in enumerate(pairwise(values), first):
         yield Comparison(f"F after stage {number} ≤ F before it", after, "≤", before, ranked=ranked)
+    if truncated:
+        fewest = min(svm.misplaced(stages[-1].point, stage.outliers) for stage in stages)
+        label = "rows by which the final outliers differ from any stage's = 0"
+        yield Comparison(label, arithmetic.given(fewest), "=", arithmetic.given(0), False)

@@ -10,7 +10,7 @@ from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.oracles import matrices
-from majorant_verify.tolerance import SAFETY, Array, Rounded
+from majorant_verify.tolerance import SAFETY, Array, Rounded, for_copies
 from majorant_verify.trajectory import follow
 
 
@@ -37,10 +37,11 @@ def _sequence(arithmetic: Arithmetic, case: Case) -> _Sequence:
     return _given(arithmetic, **case)
 
 
-def _given(arithmetic: Arithmetic, H: Array, diagonal: bool) -> _Sequence:
+def _given(arithmetic: Arithmetic, H: Array, diagonal: bool, copies: int = 1) -> _Sequence:
     terms = arithmetic.given(H, H.dtype)
-    defined = matrices.positive_variation(terms, diagonal)
-    computed = arithmetic.observe("Λ_T", lambda: mj.positive_variation(H, diagonal), defined)
+    defined = for_copies(matrices.positive_variation(terms, diagonal), 1 if diagonal else copies)
+    whole = cases.enlarged(H, diagonal, copies)
+    computed = arithmetic.observe("Λ_T", lambda: mj.positive_variation(whole, diagonal), defined)
     return _Sequence(terms, diagonal, computed, defined)
 
 
@@ -55,6 +56,7 @@ def _batched(case: Case) -> Case:
     "diagonal, batched, and streamed by an optimizer.",
     Search(cases.sequences(), share=0.7),
     Search(cases.sequences(dim=st.integers(1, 3)).map(_batched), share=0.1),
+    Search(cases.large_sequences() | cases.large_sequences().map(_batched), share=0.05),
     Search(cases.optimizer_runs(cases.methods()), share=0.2),
     about="code",
     precise=True,

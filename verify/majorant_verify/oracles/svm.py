@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from majorant_verify.tolerance import Array, Rounded
+from majorant_verify.tolerance import SAFETY, Array, Rounded
 
 TIE = 1e-6
 """A row whose margin is this close to δ may be treated as either kept or dropped."""
@@ -42,6 +42,12 @@ class Svm:
         """How far above the objective tied rows may leave a surrogate at its own point."""
         distance = abs(at.margins - self.delta)
         return (self.costs * distance * (distance.floats - distance.error <= TIE)).sum()
+
+    def misplaced(self, at: Point, outliers: Array) -> int:
+        """How many rows that are not tied the mask has on the wrong side of δ."""
+        above = at.margins - self.delta
+        clear = (abs(above.floats) > TIE + SAFETY * above.error) & (self.costs.floats > 0)
+        return int(np.count_nonzero(clear & (outliers != (above.floats < 0))))
 
     def box(self, outliers: Array) -> tuple[Array, Array]:
         costs = self.costs.floats
