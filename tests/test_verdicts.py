@@ -160,3 +160,12 @@ def test_every_law_also_holds_in_the_arithmetics_that_confirm_a_failure(
     result = search.check_law(common, search.Profile(30, 10), 0, None)
     assert (result.found, result.undecided) == (None, 0)
     assert result.nontrivial > 0
+
+
+def test_a_solver_that_panics_leaves_the_case_undecided(monkeypatch):
+    def panic(*arguments, **settings):
+        raise type("PanicException", (BaseException,), {})
+
+    monkeypatch.setattr("cvxpy.Problem.solve", panic)
+    case = {"H": np.ones((2, 1)), "diagonal": True, "batched": False}
+    assert judge(all_laws()["envelope.trace-minimal"], case).status == "undecided"

@@ -22,7 +22,7 @@ OPTIMIZERS: dict[str, Any] = {
     "amsgrad": mj.AMSGrad,
 }
 
-IN_RANGE = "the step stays within the range of the dtype"
+IN_RANGE = "the run stays within the range of the dtype"
 
 # Beyond this the energy, a sum of squares, could overflow float64.
 _LARGEST_THETA = 1e150

@@ -144,6 +144,8 @@ def implicit(
 
     gaps = (mean_loss(theta) - mean_loss(arithmetic.given(comparator))).widened(slack)
     gap, bound = gaps.sum() / len(paths), bounds.sum() / len(paths)
+    if not (gap.bounded and bound.bounded):  # A quadratic loss under a tiny H_t diverges.
+        raise NotApplicable(IN_RANGE)
     label = "E[L(θ_T) − L(φ)] ≤ E[R²Λ_T + Σ w²q]/(2w_{1:T})"
     yield Comparison(label, gap, "≤", bound, steps >= 2, steps >= 3 and d >= 2)
 

@@ -15,8 +15,8 @@ from majorant_verify.oracles import matrices
 from majorant_verify.oracles.svm import Svm
 from majorant_verify.tolerance import SOLVER_WIDTH, Array, Rounded
 
-_ACCURATE = {"tol_gap_abs": 1e-16, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
-_UNREGULARISED = {"static_regularization_constant": 1e-14, "tol_feas": 1e-15}
+_ACCURATE = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
+_UNREGULARISED = {"static_regularization_constant": 1e-14, "tol_feas": 1e-15, "tol_gap_abs": 1e-16}
 # Clarabel's settings, tried in turn until the bounds meet. No one of them suits every scale.
 _ATTEMPTS: list[dict[str, Any]] = [
     _ACCURATE,
@@ -81,8 +81,11 @@ def _enclose(
         try:
             with warnings.catch_warnings(action="ignore"):  # Inaccuracy shows in the bounds.
                 problem.solve(solver=cvxpy.CLARABEL, warm_start=False, **settings)
-        except cvxpy.SolverError:
-            continue
+        except BaseException as error:
+            # A panic in Clarabel's Rust code has a class that cannot be imported.
+            if isinstance(error, cvxpy.SolverError) or type(error).__name__ == "PanicException":
+                continue
+            raise
         if problem.status in cvxpy.settings.SOLUTION_PRESENT:
             found.append(bounds())
             lower = max((each.lower for each in found), key=lambda side: float(side.floats))
