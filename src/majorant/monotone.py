@@ -59,8 +59,8 @@ def _positive_part(matrices: Array) -> Array:
 
 
 def _symmetrized(matrices: Array) -> Array:
-    halves = matrices / 2
-    return np.asarray(halves + halves.mT)
+    # Halving first would lose the last bit of a subnormal entry.
+    return np.asarray((matrices + matrices.mT) / 2)
 
 
 def _blocks(length: int, item_size: int) -> Iterator[slice]:
@@ -105,7 +105,7 @@ def _require_symmetric(array: Array) -> None:
     for rows in _blocks(len(matrices), array.shape[-1] ** 2):
         block = matrices[rows]
         if not np.array_equal(block, block.mT):
-            skew = np.abs(block - _symmetrized(block)).max(axis=(1, 2))
+            skew = np.abs(block / 2 - block.mT / 2).max(axis=(1, 2))
             asymmetric[rows] = skew > rounding * np.abs(block).max(axis=(1, 2))
     if asymmetric.any():
         index = first_index(asymmetric.reshape(array.shape[:-2]))
