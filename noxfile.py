@@ -46,3 +46,10 @@ def bench(session: nox.Session) -> None:
     """Time the library beside its peers."""
     install(session, "bench")
     session.run("pytest", "benchmarks", "--benchmark-quiet", *session.posargs)
+
+
+@nox.session
+def paper(session: nox.Session) -> None:
+    """Repeat the experiment of the MM-SVM paper."""
+    install(session)
+    session.run("python", "benchmarks/paper.py", *session.posargs)

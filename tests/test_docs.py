@@ -1,11 +1,10 @@
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-
-from majorant_verify.law import all_laws
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = [
@@ -33,10 +32,9 @@ def test_example_runs_without_warnings(code, tmp_path):
     assert (result.returncode, result.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("law", all_laws().values(), ids=all_laws())
-def test_the_table_of_laws_matches_the_registry(law):
-    row = f"| `{law.id}` | {law.statement} | {law.hypotheses} |"
-    assert row in (ROOT / "docs" / "laws.md").read_text("utf-8")
+def test_the_table_of_laws_matches_the_registry():
+    script = runpy.run_path(ROOT / "docs" / "update_laws.py")
+    assert script["table"]() in script["PAGE"].read_text("utf-8"), "run docs/update_laws.py"
 
 
 def test_importing_the_library_loads_no_heavy_package(tmp_path):

@@ -27,13 +27,13 @@ LEAST_NONTRIVIAL, MOST_UNDECIDED = 0.2, 0.01
 _MAX_ROUNDS = 30
 # Its hill climbing can go on for ever on attempts that it discards, and does not count.
 _ATTEMPTS_PER_EXAMPLE = 5
-_SHRINK_SECONDS = 20
 
 
 @dataclass(frozen=True)
 class Profile:
     cases: int
     solver_cases: int
+    shrink_seconds: float = 20
 
     def quota(self, law: Law, search: Search) -> int:
         return math.ceil(search.share * (self.solver_cases if law.needs_solver else self.cases))
@@ -54,7 +54,7 @@ def check_law(
 ) -> LawResult:
     if law.needs_solver and (missing := [m for m in ("cvxpy", "clarabel") if not find_spec(m)]):
         return LawResult(law.id, Verdict.SKIPPED, f"needs {' and '.join(missing)}")
-    started, check = time.perf_counter(), _Check(law, on_case)
+    started, check = time.perf_counter(), _Check(law, profile.shrink_seconds, on_case)
     for index, search in enumerate(law.searches):
         if check.found is None:
             check.generate(search, profile.quota(law, search), f"{seed} {law.id} {index}")
@@ -90,8 +90,8 @@ class _RoundOver(BaseException):
 
 
 class _Check:
-    def __init__(self, law: Law, on_case: Callable[[], object]) -> None:
-        self._law, self._on_case = law, on_case
+    def __init__(self, law: Law, shrink_seconds: float, on_case: Callable[[], object]) -> None:
+        self._law, self._shrink_seconds, self._on_case = law, shrink_seconds, on_case
         self.outcomes: dict[bytes, Outcome] = {}
         self.statuses: Counter[str] = Counter()
         self.found: Counterexample | None = None
@@ -123,7 +123,7 @@ class _Check:
 
     def trim(self) -> None:
         if self.found:
-            deadline = time.perf_counter() + _SHRINK_SECONDS
+            deadline = time.perf_counter() + self._shrink_seconds
 
             def still_fails(case: Case) -> bool:
                 return time.perf_counter() < deadline and self._suspect(case)
@@ -181,7 +181,7 @@ class _Check:
                 if not (shrink and outcome.failure):
                     return
                 self.found = Counterexample(case, outcome.failure)
-                deadline = time.perf_counter() + _SHRINK_SECONDS
+                deadline = time.perf_counter() + self._shrink_seconds
             elif not self._suspect(case):
                 return
             smallest = case
