@@ -8,6 +8,7 @@ dtype, the size of the terms and the conditioning, and no law names a tolerance.
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import ml_dtypes
 import mpmath
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -215,8 +216,10 @@ def _frobenius(matrices: Array) -> Array:
 # Unit roundoff, the error of an underflow that may be flushed to zero, and the overflow threshold.
 _LIMITS: dict[np.dtype[Any], tuple[float, float, float]] = {
     info.dtype: (float(info.eps) / 2, float(info.tiny), float(info.max))
-    for info in (np.finfo(np.float32), np.finfo(np.float64))
+    for info in map(ml_dtypes.finfo, (ml_dtypes.bfloat16, np.float32, np.float64))
 }
+# float16 has so few exponents that its subnormal numbers are not flushed.
+_LIMITS[np.dtype(np.float16)] = (2.0**-11, 2.0**-24, 65504.0)
 
 _to_mpf, _to_root, _to_log1p, _to_exp = (
     np.frompyfunc(function, 1, 1) for function in (MP.mpf, MP.sqrt, MP.log1p, MP.exp)
