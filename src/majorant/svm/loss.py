@@ -1,0 +1,40 @@
+"""The truncated hinge loss and its convex surrogates, as functions of the residuals 1 − u_i."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from majorant._checks import Array
+from majorant.svm.problem import Boxes
+
+# A margin this close to δ is a tie. A bare u < δ would let rounding choose, and can cycle.
+TIE = 1e-6
+
+
+@dataclass(frozen=True)
+class TruncatedLoss:
+    """Σ C_i·min([1 − u_i]₊, 1 − δ). Rows without cost are never outliers or ties."""
+
+    y: Array
+    costs: Array
+    delta: float
+    cccp: bool = False
+
+    def value(self, residuals: Array) -> float:
+        return float((self.costs * np.clip(residuals, 0, self._cap)).sum())
+
+    def outliers(self, residuals: Array) -> Array:
+        return np.asarray((residuals > self._cap) & (self.costs > 0))
+
+    def ties(self, residuals: Array) -> Array:
+        return np.asarray((np.abs(residuals - self._cap) <= TIE) & (self.costs > 0))
+
+    def surrogate(self, outliers: Array) -> Boxes:
+        """It lies above the loss, and touches it wherever these are the outliers."""
+        dropped = self.costs * outliers
+        lower = -dropped if self.cccp else np.zeros(len(dropped))
+        return Boxes(self.y, lower, self.costs - dropped, self._cap * float(dropped.sum()))
+
+    @property
+    def _cap(self) -> float:
+        return 1 - self.delta

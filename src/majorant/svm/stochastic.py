@@ -1,0 +1,108 @@
+"""Stochastic MM: a step on the surrogate of one mini-batch at a time.
+
+The objective is F over all the rows seen so far, divided by their total cost. A row of parameters
+holds w and then b. The optimizer works on θ_j = w_j × the root mean square of the non-zero x_j, so
+that one rate suits features of any scale.
+"""
+
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from majorant._checks import Array
+from majorant.optim import AdaGrad, Adam, AMSGrad
+from majorant.svm.loss import TruncatedLoss
+from majorant.svm.rows import Rows
+from majorant.svm.targets import Targets
+
+# Each optimizer with its default rate.
+OPTIMIZERS: dict[str, tuple[Any, float]] = {
+    "adagrad": (AdaGrad, 0.45),
+    "adam": (Adam, 0.02),
+    "amsgrad": (AMSGrad, 0.1),
+}
+
+# The iterate of step t has a weight of about t to this power in the average.
+_RECENCY = 8
+
+
+class Settings(NamedTuple):
+    delta: float
+    optimizer: str
+    lr: float | None
+    batch_size: int
+    warmup: int
+
+
+@dataclass
+class State:
+    theta: Array
+    average: Array
+    """The model: an average of the iterates (w, b)."""
+    squares: Array
+    """For each feature, the sum of the squares of its entries."""
+    entries: Array
+    """For each feature, how many entries were not zero."""
+    optimizer: dict[str, Any] = field(default_factory=dict)
+    steps: int = 0
+    rows: int = 0
+    total_cost: float = 0.0
+
+    @classmethod
+    def zero(cls, problems: int, features: int) -> Self:
+        shape = (problems, features + 1)
+        return cls(np.zeros(shape), np.zeros(shape), np.zeros(features), np.zeros(features))
+
+
+class Descent:
+    """Adds rows to the objective, and steps on a copy of the state: a failure loses nothing."""
+
+    def __init__(self, settings: Settings, before: State, data: Rows, targets: Targets) -> None:
+        self._settings, self._data, self._costs = settings, data, targets.costs
+        self._signs = [targets.signs(problem) for problem in targets.problems]
+        self._rows = np.flatnonzero(targets.costs)
+        self._state = state = deepcopy(before)
+        squares, entries = data.column_squares(self._rows)
+        state.squares += squares
+        state.entries += entries
+        state.rows += len(self._rows)
+        state.total_cost += float(targets.costs.sum())
+        spread = np.sqrt(state.squares / np.maximum(state.entries, 1))
+        self._units = np.append(1 / np.where(spread > 0, spread, 1), 1.0)
+        make, default_rate = OPTIMIZERS[settings.optimizer]
+        self._optimizer = make(state.theta, settings.lr or default_rate)
+        if state.steps:
+            self._optimizer.load_state_dict(state.optimizer)
+
+    def run(self, passes: int, random: np.random.RandomState) -> State:
+        size = self._settings.batch_size
+        for _ in range(passes):
+            order = random.permutation(self._rows)
+            for start in range(0, len(order), size):
+                self._step(order[start : start + size])
+        self._state.optimizer = self._optimizer.state_dict()
+        return self._state
+
+    def _step(self, rows: Array) -> None:
+        state, (delta, _, _, size, warmup) = self._state, self._settings
+        state.steps += 1
+        # Truncating a model that is still poor would drop the rarer class for good.
+        threshold = delta - warmup / state.steps if state.steps > warmup else -np.inf
+        shares = self._costs[rows] * (state.rows / state.total_cost / size)
+        iterate = state.theta * self._units
+        gradient = iterate * (len(rows) / size / state.total_cost)
+        for problem, signs in enumerate(self._signs):
+            y = signs[rows]
+            pulls = shares * y * (self._residuals(rows, y, iterate[problem]) > 0)
+            loss = TruncatedLoss(y, shares, threshold)
+            pulls[loss.outliers(self._residuals(rows, y, state.average[problem]))] = 0
+            gradient[problem, :-1] -= self._data.combine(rows, pulls)
+            gradient[problem, -1] = -pulls.sum()
+        self._optimizer.step(gradient * self._units)
+        weight = (_RECENCY + 1) / (_RECENCY + state.steps)
+        state.average += weight * (state.theta * self._units - state.average)
+
+    def _residuals(self, rows: Array, y: Array, point: Array) -> Array:
+        return np.asarray(1 - y * (self._data.dot(rows, point[:-1]) + point[-1]))

@@ -1,0 +1,84 @@
+"""Labels and weights, turned into the signs and costs of binary problems."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.multiclass import check_classification_targets
+
+from majorant import _checks
+from majorant._checks import Array
+
+ClassWeight: TypeAlias = Mapping[Any, float] | str | None
+
+_COST_RANGE = (1e-50, 1e50)
+
+
+@dataclass(frozen=True)
+class Targets:
+    classes: Array
+    codes: Array
+    """The index of each row's class. It means nothing for a row without cost."""
+    costs: Array
+
+    @property
+    def problems(self) -> range:
+        """Two classes make one problem. With more, each is set against the rest."""
+        return range(1 if len(self.classes) == 2 else len(self.classes))
+
+    def signs(self, problem: int) -> Array:
+        return np.where(self.codes == (1 if len(self.classes) == 2 else problem), 1.0, -1.0)
+
+
+def read_targets(
+    y: Array, C: float, sample_weight: ArrayLike | None, class_weight: ClassWeight
+) -> Targets:
+    """A class without any weight is left out, just as if its rows were."""
+    check_classification_targets(y)
+    classes, codes = np.unique(y, return_inverse=True)
+    weights = sample_weights(sample_weight, len(y))
+    totals = np.bincount(codes, weights)
+    factors = class_weights(class_weight, classes, totals)
+    present = (totals > 0) & (factors > 0)
+    if present.sum() < 2:
+        found = "only one class" if present.any() else "no class"
+        raise ValueError(f"y has {found} with a weight above zero; two are needed")
+    costs = scaled_costs(C, weights * factors[codes])
+    return Targets(classes[present], (np.cumsum(present) - 1)[codes], costs)
+
+
+def sample_weights(weights: ArrayLike | None, rows: int) -> Array:
+    if weights is None:
+        return np.ones(rows)
+    array = _checks.real_array("sample_weight", weights).astype(np.float64)
+    if array.shape not in [(), (rows,)]:
+        raise ValueError(f"sample_weight must have shape ({rows},), got {array.shape}")
+    _checks.require("sample_weight", array, array >= 0, "non-negative")
+    return np.broadcast_to(array, rows)
+
+
+def class_weights(option: ClassWeight, classes: Array, totals: Array) -> Array:
+    """`totals` holds the sample weight of each class."""
+    if option is None:
+        return np.ones(len(classes))
+    if isinstance(option, Mapping):
+        labels = classes.tolist()
+        unknown = [key for key in option if key not in labels]
+        # A fold of a cross-validation may lack a class, so an unknown key alone is no mistake.
+        if unknown and any(label not in option for label in labels):
+            raise ValueError(f"class_weight names {unknown}, but the classes are {labels}")
+        named = ((f"class_weight[{label!r}]", option.get(label, 1.0)) for label in labels)
+        return np.array([_checks.number(name, value, at_least=0) for name, value in named])
+    if not isinstance(option, str) or option != "balanced":
+        raise ValueError(f"class_weight must be a dict, 'balanced' or None, got {option!r}")
+    shares = np.count_nonzero(totals) * totals
+    return np.asarray(np.divide(totals.sum(), shares, out=np.zeros(len(totals)), where=totals > 0))
+
+
+def scaled_costs(C: float, weights: Array) -> Array:
+    costs = _checks.number("C", C, above=0) * weights
+    if weights.any() and not _COST_RANGE[0] <= costs.max() <= _COST_RANGE[1]:
+        raise ValueError(f"C times the largest weight must be within {_COST_RANGE}")
+    return costs
