@@ -1,10 +1,5 @@
 """The real data that the pathwise laws run on."""
 
-import bz2
-import gzip
-import io
-import lzma
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +10,6 @@ from scipy import sparse
 from majorant_verify.errors import InputError
 from majorant_verify.tolerance import Array
 
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # Gradients are also taken in float32, where their squares have to stay finite.
 _LARGEST_VALUE = 1e15
 
@@ -42,26 +36,17 @@ def read_libsvm(path: Path) -> Dataset:
 
     Empty columns are dropped, so it makes no difference whether indices start at 0 or 1.
     """
-    from sklearn.datasets import load_svmlight_file
+    from majorant.svm.files import libsvm, model, text
 
     try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig") as file:
-            X, labels = load_svmlight_file(io.BytesIO(file.read().encode()), zero_based=True)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text, plain or named .gz, .bz2 or .xz") from None
-    except (EOFError, lzma.LZMAError, zlib.error) as error:
-        raise InputError(f"cannot decompress {path}: {error}") from None
-    except (ValueError, OverflowError) as error:
-        form = "lines of 'label index:value ...'"
-        raise InputError(f"{path} is not in LIBSVM format ({form}): {error}") from None
+        X, labels = libsvm.read_libsvm(path, index_base=0)
+    except text.FileError as error:
+        raise InputError(str(error)) from None
     X.eliminate_zeros()
     classes, counts = np.unique(labels, return_counts=True)
-    if not (np.isfinite(labels).all() and (np.abs(X.data) <= _LARGEST_VALUE).all()):
-        raise InputError(f"{path} has a value that is NaN or beyond ±{_LARGEST_VALUE:g}")
+    if (np.abs(X.data) > _LARGEST_VALUE).any():
+        raise InputError(f"{path} has a value beyond ±{_LARGEST_VALUE:g}")
     if len(classes) < 2 or not X.nnz:
         raise InputError(f"{path} needs rows of at least two labels, and a non-zero feature")
-    used, columns = np.unique(X.indices, return_inverse=True)
-    compact = sparse.csr_array((X.data, columns, X.indptr), shape=(len(labels), len(used)))
+    compact = model.narrowed(X, np.unique(X.indices))
     return Dataset(path.name, compact, np.where(labels == classes[counts.argmax()], -1.0, 1.0))

@@ -1,0 +1,1 @@
+"""The data files and model files of `majorant-svm`."""

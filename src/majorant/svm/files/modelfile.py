@@ -1,0 +1,91 @@
+"""The model file of `majorant-svm`: plain JSON, with a format number."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+from scipy import sparse
+
+from majorant import _checks
+from majorant.svm.files.data import Layout
+from majorant.svm.files.model import Model
+from majorant.svm.files.text import FileError, reading
+from majorant.svm.kernel import FORMULAS, Kernel
+
+FORMAT = 1
+
+_KIND = "majorant-svm model"
+
+
+def write_model(file: TextIO, model: Model) -> None:
+    vectors = model.vectors
+    fields = {
+        "kind": _KIND,
+        "format": FORMAT,
+        "classes": model.classes,
+        "layout": asdict(model.layout),
+        "kernel": asdict(model.kernel),
+        "intercepts": model.intercepts,
+        "weights": model.weights,
+        "vectors": {"shape": vectors.shape, "csr": [vectors.data, vectors.indices, vectors.indptr]},
+    }
+    json.dump(fields, file, default=np.ndarray.tolist, ensure_ascii=False, allow_nan=False)
+    file.write("\n")
+
+
+def read_model(path: Path) -> Model:
+    with reading(path) as file:
+        text = file.read()
+    try:
+        fields = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise FileError(f"{path} is not a {_KIND}, or is cut short: {error}") from None
+    if not isinstance(fields, dict) or fields.get("kind") != _KIND:
+        raise FileError(f"{path} is not a {_KIND}")
+    if fields.get("format") != FORMAT:
+        raise FileError(f"{path} has format {fields.get('format')!r}; this release reads {FORMAT}")
+    try:
+        return _checked_model(fields)
+    except KeyError as error:
+        raise FileError(f"{path} is a damaged model: it lacks {error}") from None
+    except (ValueError, TypeError, OverflowError) as error:
+        raise FileError(f"{path} is a damaged model: {error}") from None
+
+
+def _checked_model(fields: dict[str, Any]) -> Model:
+    classes, layout, given = fields["classes"], Layout(**fields["layout"]), fields["kernel"]
+    kernel = Kernel(
+        given["function"],
+        _checks.number("gamma", given["gamma"], above=0),
+        _checks.count("degree", given["degree"], at_least=0),
+        _checks.number("coef0", given["coef0"]),
+    )
+    values, indices, starts = fields["vectors"]["csr"]
+    arrays = (_checks.real_array("vectors", values), indices, starts)
+    vectors = sparse.csr_array(arrays, shape=tuple(fields["vectors"]["shape"]))
+    vectors.check_format()
+    intercepts = _checks.real_array("intercepts", fields["intercepts"])
+    linear = kernel.function == "linear"
+    weights = None if linear else _checks.real_array("weights", fields["weights"])
+
+    problems, (count, width) = 1 if len(classes) == 2 else len(classes), vectors.shape
+    sound = {
+        "classes": _is_text(classes) and len(classes) >= 2,
+        "kernel": kernel.function in FORMULAS,
+        "intercepts": intercepts.shape == (problems,),
+        "vectors": count == problems if weights is None else weights.shape == (problems, count),
+        "layout": layout.index_base in (0, 1)
+        if layout.label is None
+        else _is_text([layout.label]) and _is_text(layout.features, width),
+    }
+    if wrong := [name for name, holds in sound.items() if not holds]:
+        raise ValueError(f"the field {wrong[0]!r} is not valid, or does not fit the others")
+    return Model(classes, layout, kernel, vectors, weights, intercepts)
+
+
+def _is_text(items: object, length: int | None = None) -> bool:
+    if not isinstance(items, list) or length not in (None, len(items)):
+        return False
+    return all(isinstance(item, str) for item in items)
