@@ -1,0 +1,214 @@
+"""Checks a user's own surrogate for touching, dominance and descent."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import hypothesis
+import numpy as np
+from hypothesis import HealthCheck, Verbosity
+from hypothesis import strategies as st
+
+import majorant_strategies as ms
+from majorant import _checks, mm
+from majorant_verify.tolerance import SAFETY
+
+PROPERTIES = ("touching", "dominance", "descent")
+
+# A wrong slope shows only close to v, where the extra curvature has not yet made up for it.
+_FRACTIONS = (2.0**-3, 2.0**-6, 2.0**-10, 2.0**-14, 2.0**-18)
+_STEPS = 3
+_JITTERS = 8
+
+
+@dataclass(frozen=True)
+class MajorizerFailure:
+    property: str
+    """One of `PROPERTIES`."""
+    at: Any
+    """The point v at which the surrogate was built."""
+    point: Any
+    """The point z at which it was evaluated, if any."""
+    message: str
+
+    def __str__(self) -> str:
+        text = f"{self.property} fails: {self.message}\n  v = {self.at!r}"
+        return text if self.point is None else f"{text}\n  z = {self.point!r}"
+
+
+@dataclass(frozen=True)
+class MajorizerReport:
+    failures: list[MajorizerFailure]
+    cases: dict[str, int]
+    """For each property, at how many drawn points it could be checked."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures and all(self.cases.values())
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        failed = {failure.property: str(failure) for failure in self.failures}
+        nowhere = "was not checked: at every point f was infinite or `majorize` returned None"
+        return "\n".join(
+            failed.get(name, f"{name} holds at {count} points" if count else f"{name} {nowhere}")
+            for name, count in self.cases.items()
+        )
+
+
+def check_majorizer(
+    objective: Callable[[Any], float],
+    majorize: Callable[[Any], mm.Surrogate[Any] | None],
+    points: Any,
+    *,
+    cases: int = 200,
+    scale: float = 1.0,
+    seed: int = 0,
+) -> MajorizerReport:
+    """Search for points at which g(·; v) = `majorize(v)` is no surrogate of f = `objective`.
+
+    The two functions and `scale` are those of `majorant.mm.minimize`. `points` is a Hypothesis
+    strategy, or one number or array, whose shape and dtype the drawn points then have. Points that
+    are floats or float arrays must come from a convex set.
+    """
+    if not (callable(objective) and callable(majorize)):
+        raise TypeError("objective and majorize must be functions of a point")
+    cases, seed = _checks.count("cases", cases), _checks.count("seed", seed, at_least=0)
+    strategy = points if isinstance(points, st.SearchStrategy) else _points_like(points)
+    subject = _Subject(objective, majorize, _checks.number("scale", scale, at_least=0))
+    found = [_search(subject, name, strategy, cases, seed) for name in PROPERTIES]
+    counts = {name: subject.checked[name] for name in PROPERTIES}
+    return MajorizerReport([failure for failure in found if failure], counts)
+
+
+class _Claim(NamedTuple):
+    """left(z) ≤ right(z), or with `equal` the two are the same."""
+
+    text: str
+    left: Callable[[Any], float]
+    right: Callable[[Any], float]
+    z: Any
+    equal: bool = False
+
+
+class _Subject:
+    def __init__(self, objective: Any, majorize: Any, scale: float) -> None:
+        self._f, self._majorize, self._scale = _on_a_copy(objective), _on_a_copy(majorize), scale
+        self.checked: Counter[str] = Counter()
+
+    def failure(self, name: str, v: Any, z: Any) -> MajorizerFailure | None:
+        try:
+            for step in range(_STEPS if name == "descent" else 1):
+                if self._f(v) == math.inf or (surrogate := self._majorize(v)) is None:
+                    break
+                self.checked[name] += step == 0
+                z = surrogate.minimize() if name == "descent" else z
+                for claim in self._claims(name, _on_a_copy(surrogate.value), v, z):
+                    if message := self._broken(claim, v):
+                        return MajorizerFailure(name, v, claim.z, message)
+                v = z
+        except Exception as error:
+            return MajorizerFailure(name, v, z, f"it raised {type(error).__name__}: {error}")
+        return None
+
+    def _claims(self, name: str, g: Any, v: Any, z: Any) -> Iterator[_Claim]:
+        if name == "touching":
+            yield _Claim("g(v; v) = f(v)", g, self._f, v, equal=True)
+        elif name == "dominance":
+            # Where f is infinite, the domain is the business of the surrogate's `minimize`.
+            for point in (p for p in _towards(v, z) if self._f(p) != math.inf):
+                yield _Claim("f(z) ≤ g(z; v)", self._f, g, point)
+        else:
+            yield _Claim("g(z; v) ≤ g(v; v) for the step's z", g, lambda _: g(v), z)
+            yield _Claim("f(z) ≤ f(v) for the step's z", self._f, lambda _: self._f(v), z)
+
+    def _broken(self, claim: _Claim, v: Any) -> str | None:
+        left, right = claim.left(claim.z), claim.right(claim.z)
+        sizes = [abs(float(side)) for side in (left, right, self._f(v)) if math.isfinite(side)]
+        rounding = mm.relative_rounding(v, left, right)
+        allowed, difference = rounding * max([self._scale, *sizes]), float(left) - float(right)
+        excess = abs(difference) if claim.equal else difference
+        if excess > allowed and _is_float(claim.z):
+            allowed += SAFETY * sum(_noise(side, claim.z, rounding) for side in claim[1:3])
+        if excess <= allowed:
+            return None
+        sides = f"left = {float(left)!r} and right = {float(right)!r}"
+        return f"expected {claim.text}, but {sides} (rounding allows {allowed:.2g})"
+
+
+def _search(
+    subject: _Subject, name: str, points: st.SearchStrategy[Any], cases: int, seed: int
+) -> MajorizerFailure | None:
+    smallest = None
+
+    @hypothesis.settings(
+        max_examples=cases,
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+        derandomize=False,
+        database=None,
+        deadline=None,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        verbosity=Verbosity.quiet,
+    )
+    @hypothesis.seed(seed)
+    @hypothesis.given(points, points if name == "dominance" else st.none())
+    def attempt(v: Any, z: Any) -> None:
+        nonlocal smallest
+        with np.errstate(all="ignore"):
+            failure = subject.failure(name, v, z)
+        if failure:
+            smallest = failure
+            raise _Found
+
+    with suppress(_Found, hypothesis.errors.Flaky):
+        attempt()
+    return smallest
+
+
+class _Found(Exception):
+    """Makes Hypothesis shrink the current points."""
+
+
+def _points_like(example: Any) -> st.SearchStrategy[Any]:
+    """Entries of up to 400 in size, or those entries added to the example's."""
+    centre = _checks.real_array("points, if it is no Hypothesis strategy,", example)
+    entries = ms.real_arrays(*centre.shape, dtype=centre.dtype)
+    return st.builds(
+        lambda array, size, near: (array * size + centre * near)[()],
+        entries,
+        ms.scales(2),
+        st.booleans(),
+    ).map(lambda point: float(point) if isinstance(point, float) else point)
+
+
+def _on_a_copy(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda point: function(deepcopy(point))
+
+
+def _is_float(point: Any) -> bool:
+    return (
+        isinstance(point, float | np.floating | np.ndarray) and np.asarray(point).dtype.kind == "f"
+    )
+
+
+def _towards(v: Any, z: Any) -> list[Any]:
+    if not (_is_float(v) and _is_float(z) and np.shape(v) == np.shape(z)):
+        return [z]
+    return [z, *(v + fraction * (z - v) for fraction in _FRACTIONS)]
+
+
+def _noise(function: Callable[[Any], float], z: Any, rounding: float) -> float:
+    """How far the value moves with the last digits of z, which shows terms that cancel."""
+    values = []
+    for k in range(_JITTERS + 1):
+        with suppress(ArithmeticError, ValueError):  # The point has left the domain.
+            values.append(float(function(z * (1 - rounding * k / _JITTERS))))
+    finite = [value for value in values if math.isfinite(value)]
+    return max(finite, default=0.0) - min(finite, default=0.0)
