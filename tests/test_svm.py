@@ -39,7 +39,7 @@ def assert_proved_optimal(model, X, y):
     assert primal - (alpha.sum() - dual_w @ dual_w / 2) <= model.tol * primal
 
 
-@pytest.mark.filterwarnings("ignore:every row of one class")
+@pytest.mark.filterwarnings("ignore:the model collapsed")
 @parametrize_with_checks([HingeSVC(), TruncatedSVC()])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
@@ -171,11 +171,10 @@ def test_it_warns_when_the_model_collapses():
         ({"method": "dca"}, {}, "method must be"),
         ({"tol": 0}, {}, "tol must be"),
         ({}, {"y": [1, 1, 1]}, "one class"),
-        ({}, {"y": [0, 1, 2]}, "OneVsRestClassifier"),
         ({}, {"X": [[0], [1e200], [2]]}, "scale the features"),
         ({}, {"sample_weight": [1, -1, 1]}, r"sample_weight\[1\] is -1"),
         ({}, {"sample_weight": [1, 1]}, "sample_weight must have shape"),
-        ({}, {"coef_init": [1, 2]}, "coef_init must hold 1"),
+        ({}, {"coef_init": [1, 2]}, "coef_init must have shape \\(1, 1\\)"),
     ],
 )
 def test_bad_input(options, arguments, message):

@@ -63,8 +63,7 @@ def minimize(
     if tol is not None:
         tol = number("tol", tol, at_least=0)
     point, first = start, objective(start)
-    single = any(getattr(value, "dtype", None) == np.float32 for value in (first, start))
-    epsilon = float(np.finfo(np.float32 if single else np.float64).eps)
+    rounding = relative_rounding(start, first)
     history = [number("the objective at the start", first)]
     while (surrogate := majorize(point)) is not None:
         step, before = len(history), history[-1]
@@ -75,7 +74,7 @@ def minimize(
         if not math.isfinite(after):
             raise FloatingPointError(f"the objective is {after} after step {step}")
         scale = max(scale, abs(before))
-        if after - before > _ROUNDING * epsilon * scale:
+        if after - before > rounding * scale:
             raise _ascent(step, before, after, float(surrogate.value(point)))
         history.append(after)
         if on_step is not None:
@@ -83,6 +82,12 @@ def minimize(
         if tol is not None and before - after <= tol * abs(before):
             break
     return Result(point, np.array(history), converged=True)
+
+
+def relative_rounding(*values: object) -> float:
+    """The share of an objective's terms that passes for rounding, for these points and values."""
+    single = any(getattr(value, "dtype", None) == np.float32 for value in values)
+    return _ROUNDING * float(np.finfo(np.float32 if single else np.float64).eps)
 
 
 def _ascent(step: int, before: float, after: float, bound: float) -> AscentError:

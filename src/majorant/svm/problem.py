@@ -3,11 +3,11 @@
     primal   ½‖w‖² + constant + Σ max(lower_i·r_i, upper_i·r_i),   r_i = 1 − y_i(w·x_i + b)
     dual     Σ α_i − ½‖Σ α_i y_i x_i‖² + constant,   lower_i ≤ α_i ≤ upper_i,   Σ α_i y_i = 0
 
-The box [0, C] gives the hinge loss and [0, 0] drops the row. Every box contains zero. `primal`
-and `dual` leave the constant out.
+The box [0, C] gives the hinge loss and [0, 0] drops the row. Every box contains zero. `loss`,
+`primal` and `dual` leave the constant out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,9 +21,13 @@ _NEAR_KINK = 2**10
 @dataclass(frozen=True)
 class Solution:
     w: Array
+    """With a kernel, the coefficient of each row in w = Σ β_i φ(x_i)."""
     intercept: float
     alpha: Array
     residuals: Array
+    regulariser: float
+    """½‖w‖²."""
+    margin_error: float
     value: float = np.inf
     gap: float = np.inf
     """(primal − dual)/primal, from a feasible α."""
@@ -31,38 +35,23 @@ class Solution:
 
 
 @dataclass(frozen=True)
-class Problem:
-    data: Rows
+class Boxes:
+    """The part of the problem that does not depend on the features."""
+
     y: Array
     lower: Array
     upper: Array
     constant: float = 0.0
 
-    def start_at(self, w: Array, intercept: float) -> Solution:
-        residuals = self.residuals(w, intercept + float(self.data.shift @ w))
-        return Solution(w, intercept, np.zeros(len(self.y)), residuals)
+    def loss(self, residuals: Array) -> float:
+        return float(np.maximum(self.lower * residuals, self.upper * residuals).sum())
 
-    def residuals(self, w: Array, b: float) -> Array:
-        """`b` is the intercept for the shifted rows."""
-        return np.asarray(1 - self.y * (self.data.dot(self.data.all, w) + b))
-
-    def primal(self, w: Array, residuals: Array) -> float:
-        loss = np.maximum(self.lower * residuals, self.upper * residuals).sum()
-        return float(w @ w / 2 + loss)
-
-    def doubt(self, w: Array, b: float, residuals: Array) -> float:
+    def doubt(self, residuals: Array, error: float) -> float:
         """The loss that rounding may hide in rows on their kink. It matters when C is huge."""
-        error = self.data.margin_error(w, b)
         near = np.flatnonzero(np.abs(residuals) < _NEAR_KINK * error)
         r, lower, upper = residuals[near], self.lower[near], self.upper[near]
         worst = np.maximum(lower * (r - error), upper * (r + error))
         return float((worst - np.maximum(lower * r, upper * r)).sum())
-
-    def dual(self, alpha: Array, dual_w: Array) -> float:
-        return float(alpha.sum() - dual_w @ dual_w / 2)
-
-    def dual_w(self, alpha: Array) -> Array:
-        return self.data.combine(self.data.all, alpha * self.y)
 
     def balanced(self, alpha: Array) -> Array:
         """Make Σ α_i y_i zero, moving as little as possible off the bounds."""
@@ -77,8 +66,8 @@ class Problem:
         shifted: Array = alpha - self.y * room * (excess / room.sum())
         return np.clip(shifted, self.lower, self.upper)
 
-    def best_intercept(self, w: Array, b: float, residuals: Array, preferred: float) -> float:
-        """Return the b that minimises the primal for this w, as near to `preferred` as possible."""
+    def best_intercept(self, b: float, residuals: Array, preferred: float, error: float) -> float:
+        """Return the b that minimises the loss for this w, as near to `preferred` as possible."""
         live = np.flatnonzero(self.upper > self.lower)
         kinks = (self.y * residuals)[live]
         order = np.argsort(kinks)
@@ -91,5 +80,26 @@ class Problem:
         first, last = np.searchsorted(slopes, -flat), np.searchsorted(slopes, flat, side="right")
         left, right = edges[min(first, len(jumps))], edges[max(last, 1)]
         # Just inside the interval, so that rounding leaves no row on the costly side of its kink.
-        inset = min((right - left) / 2, 4 * self.data.margin_error(w, b))
+        inset = min((right - left) / 2, 4 * error)
         return float(np.clip(preferred, left + inset, right - inset))
+
+
+@dataclass(frozen=True)
+class Problem(Boxes):
+    """The problem with the linear kernel."""
+
+    data: Rows = field(kw_only=True)
+
+    def primal(self, w: Array, residuals: Array) -> float:
+        return float(w @ w / 2 + self.loss(residuals))
+
+    def dual(self, alpha: Array, dual_w: Array) -> float:
+        return float(alpha.sum() - dual_w @ dual_w / 2)
+
+    def dual_w(self, alpha: Array) -> Array:
+        return self.data.combine(self.data.all, alpha * self.y)
+
+
+def relative_gap(ceiling: float, floor: float) -> float:
+    # Only a kernel that is not positive semidefinite can make the primal negative.
+    return 0.0 if ceiling <= floor else (ceiling - floor) / max(ceiling, -floor)

@@ -18,12 +18,12 @@ _LARGEST_VALUE = 1e100
 class Rows(ABC):
     """The rows of X, each method acting on the subset that `rows` lists.
 
-    A column whose offset dwarfs its spread is held with `shift` subtracted. A free intercept
-    makes that exact, and it saves the digits that the offset would cancel.
+    With `centre`, a column whose offset dwarfs its spread is held with `shift` subtracted. A free
+    intercept makes that exact, and it saves the digits that the offset would cancel.
     """
 
-    def __init__(self, matrix: Any) -> None:
-        self.shift = _offsets(matrix)
+    def __init__(self, matrix: Any, centre: bool) -> None:
+        self.shift = _offsets(matrix) if centre else np.zeros(matrix.shape[1])
         self.matrix = self._shifted(matrix) if self.shift.any() else matrix
         self.count, self.features = matrix.shape
         self.all = np.arange(self.count)
@@ -36,6 +36,10 @@ class Rows(ABC):
         return float(
             np.finfo(float).eps * (1 + abs(b) + terms + np.abs(self.shift) @ np.abs(w) / 2)
         )
+
+    def residuals(self, y: Array, w: Array, b: float) -> Array:
+        """1 − y_i(w·x_i + b) for all rows, where `b` is the intercept for the shifted rows."""
+        return np.asarray(1 - y * (self.dot(self.all, w) + b))
 
     @abstractmethod
     def dot(self, rows: Array, w: Array) -> Array:
@@ -52,6 +56,10 @@ class Rows(ABC):
     @abstractmethod
     def inner_products(self, rows: Array) -> Array:
         """The dense matrix of x_i·x_j."""
+
+    @abstractmethod
+    def column_squares(self, rows: Array) -> tuple[Array, Array]:
+        """For each column, Σ x_ij² and the number of x_ij that are not zero."""
 
     @abstractmethod
     def _sizes(self) -> tuple[Array, Array]:
@@ -81,6 +89,9 @@ class DenseRows(Rows):
         block = self.matrix[rows]
         return np.asarray(block @ block.T)
 
+    def column_squares(self, rows: Array) -> tuple[Array, Array]:
+        return _dense_column_squares(self.matrix, rows)
+
     def _sizes(self) -> tuple[Array, Array]:
         peaks = np.maximum(self.matrix.max(axis=0), -self.matrix.min(axis=0))
         return np.einsum("ij,ij->i", self.matrix, self.matrix), peaks
@@ -103,6 +114,9 @@ class SparseRows(Rows):
         block = self.matrix[rows]
         return np.asarray((block @ block.T).toarray())
 
+    def column_squares(self, rows: Array) -> tuple[Array, Array]:
+        return _sparse_column_squares(*self._arrays, rows, self.features)
+
     def _sizes(self) -> tuple[Array, Array]:
         return _sparse_sizes(*self._arrays, self.features)
 
@@ -122,21 +136,26 @@ class SparseRows(Rows):
         return self.matrix.data, indices, starts
 
 
-def as_rows(X: Any) -> Rows:
+def as_rows(X: Any, centre: bool = True) -> Rows:
     """Wrap a C-ordered float64 array or CSR matrix, which is never modified."""
+    return (DenseRows if isinstance(X, np.ndarray) else SparseRows)(checked_matrix(X), centre)
+
+
+def checked_matrix(X: Any) -> Any:
+    """Return the array, or a CSR array with sorted and distinct indices."""
     dense = isinstance(X, np.ndarray)
     values = X if dense else X.data
     if max(values.max(initial=0), -values.min(initial=0)) > _LARGEST_VALUE:
         raise ValueError(f"X has values beyond ±{_LARGEST_VALUE:g}; scale the features")
     if dense:
-        return DenseRows(X)
+        return X
     arrays = tuple(np.ascontiguousarray(a) for a in (X.data, X.indices, X.indptr))
     matrix = sparse.csr_array(arrays, shape=X.shape)
     matrix.check_format()  # The kernels trust every index.
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
-    return SparseRows(matrix)
+    return matrix
 
 
 def _offsets(matrix: Any) -> Array:
@@ -168,6 +187,16 @@ def _dense_combine(matrix: Array, rows: Array, coefficients: Array) -> Array:
             for j in range(len(result)):
                 result[j] += coefficient * row[j]
     return result
+
+
+@generic_kernel
+def _dense_column_squares(matrix: Array, rows: Array) -> tuple[Array, Array]:
+    squares, entries = np.zeros(matrix.shape[1]), np.zeros(matrix.shape[1])
+    for row in rows:
+        for j in range(len(squares)):
+            squares[j] += matrix[row, j] ** 2
+            entries[j] += matrix[row, j] != 0
+    return squares, entries
 
 
 @generic_kernel
@@ -206,6 +235,18 @@ def _sparse_gram(
             for q in range(p, stop):
                 line[columns[q]] += scaled * values[q]
     return result
+
+
+@generic_kernel
+def _sparse_column_squares(
+    values: Array, columns: Array, starts: Array, rows: Array, features: int
+) -> tuple[Array, Array]:
+    squares, entries = np.zeros(features), np.zeros(features)
+    for row in rows:
+        for p in range(starts[row], starts[row + 1]):
+            squares[columns[p]] += values[p] ** 2
+            entries[columns[p]] += values[p] != 0
+    return squares, entries
 
 
 @generic_kernel

@@ -4,13 +4,15 @@ Each round is a proximal step on the dual over the rows near the margin, so the 
 nothing until the gap is measured. The penalty σ grows while rounds are easy.
 """
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from majorant._checks import Array
 from majorant.svm.newton import WorkingSet, run_round
-from majorant.svm.problem import Problem, Solution
+from majorant.svm.problem import Boxes, Problem, Solution, relative_gap
+from majorant.svm.rows import Rows
 
 _COLD_SIGMA, _WARM_SIGMA, _LARGEST_SIGMA = 1.0, 16.0, 1e10
 _SIGMA_GROWTH = 4.0
@@ -18,6 +20,22 @@ _WARM_RADIUS = 1.0
 # Beyond this ratio of a round's curvature to the regulariser's, the first round takes many steps.
 _FIRST_STIFFNESS = 1e4
 _IDLE_ROUNDS = 12
+
+
+@dataclass(frozen=True)
+class LinearSolver:
+    data: Rows
+    tol: float
+    max_steps: int
+
+    def start_at(self, y: Array, w: Array, intercept: float) -> Solution:
+        b = intercept + float(self.data.shift @ w)
+        residuals, error = self.data.residuals(y, w, b), self.data.margin_error(w, b)
+        return Solution(w, intercept, np.zeros(len(y)), residuals, float(w @ w / 2), error)
+
+    def solve(self, boxes: Boxes, start: Solution) -> Solution:
+        problem = Problem(boxes.y, boxes.lower, boxes.upper, boxes.constant, data=self.data)
+        return solve(problem, start, self.tol, self.max_steps)
 
 
 class _Point(NamedTuple):
@@ -37,13 +55,13 @@ class _Record:
     @property
     def gap(self) -> float:
         """Without the constant, which could hide an error in w if it is large."""
-        return _relative_gap(self._ceiling, self._floor)
+        return relative_gap(self._ceiling, self._floor)
 
     @property
     def whole_gap(self) -> float:
         """What `tol` promises, and enough once `gap` has stopped falling."""
         constant = self._problem.constant
-        return _relative_gap(self._ceiling + constant, self._floor + constant)
+        return relative_gap(self._ceiling + constant, self._floor + constant)
 
     def offer_primal(self, point: _Point) -> None:
         if (ceiling := self._at_most(point)) < self._ceiling:
@@ -57,16 +75,19 @@ class _Record:
 
     def solution(self, preferred_intercept: float, steps: int) -> Solution:
         problem, (w, b, residuals) = self._problem, self.point
-        offset = float(problem.data.shift @ w)
-        b = problem.best_intercept(w, b, residuals, preferred_intercept + offset)
-        residuals = problem.residuals(w, b)
+        offset, error = float(problem.data.shift @ w), problem.data.margin_error(w, b)
+        b = problem.best_intercept(b, residuals, preferred_intercept + offset, error)
+        residuals = problem.data.residuals(problem.y, w, b)
         self.point = _Point(w, b, residuals)
         self._ceiling = self._at_most(self.point)
         value = problem.primal(w, residuals) + problem.constant
-        return Solution(w, b - offset, self._alpha, residuals, value, self.whole_gap, steps)
+        found = Solution(w, b - offset, self._alpha, residuals, float(w @ w / 2), error)
+        return replace(found, value=value, gap=self.whole_gap, steps=steps)
 
     def _at_most(self, point: _Point) -> float:
-        return self._problem.primal(point.w, point.residuals) + self._problem.doubt(*point)
+        problem, (w, b, residuals) = self._problem, point
+        doubt = problem.doubt(residuals, problem.data.margin_error(w, b))
+        return problem.primal(w, residuals) + doubt
 
 
 def solve(problem: Problem, start: Solution, tol: float, max_steps: int) -> Solution:
@@ -95,7 +116,7 @@ def solve(problem: Problem, start: Solution, tol: float, max_steps: int) -> Solu
         done = run_round(data, work, w, b, dual_w, imbalance, sigma, max_steps - steps)
         steps += max(done.steps, 1)
         w, b, before = done.w, done.b, residuals
-        residuals = problem.residuals(w, b)
+        residuals = data.residuals(y, w, b)
         radius = float(np.abs(residuals - before).max())
         record.offer_primal(_Point(w, b, residuals))
         if done.finished:
@@ -114,10 +135,6 @@ def solve(problem: Problem, start: Solution, tol: float, max_steps: int) -> Solu
         warming_up = done.finished and sigma <= _WARM_SIGMA
         idle_rounds = 0 if record.gap < gap or warming_up else idle_rounds + 1
     return record.solution(start.intercept, steps)
-
-
-def _relative_gap(ceiling: float, floor: float) -> float:
-    return 0.0 if ceiling <= floor else (ceiling - floor) / ceiling
 
 
 def _first_sigma(problem: Problem, warm: bool) -> float:

@@ -3,17 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import blake2b
+from typing import TypeAlias
 
 import numpy as np
 
 from majorant import mm
 from majorant._checks import Array
-from majorant.svm.problem import Problem, Solution
-from majorant.svm.solver import solve
+from majorant.svm.loss import TruncatedLoss
+from majorant.svm.problem import Boxes, Solution
 
-# A margin this close to δ is a tie. A bare u < δ would let rounding choose, and can cycle.
-TIE = 1e-6
+Solver: TypeAlias = Callable[[Boxes, Solution], Solution]
+"""Minimises a surrogate, and returns a point that is no worse than the given one."""
+
 _SINGLE_TIE_MOVES = 8
+# With a larger gap the margins are too rough to tell which rows are tied.
+_LARGEST_PROVING_GAP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -26,14 +30,15 @@ class Stage:
     """Its minimiser `w` and `intercept`, with `alpha`, its `value` and the relative `gap`."""
     objective: float
     """The truncated objective F at that minimiser."""
+    problem: int = 0
+    """With more than two classes, the index of the class that is set against the rest."""
 
 
 class Truncation:
-    """F = ½‖w‖² + Σ C_i·min([1 − u_i]₊, 1 − δ), where `plain` has the boxes [0, C_i]."""
+    """Lowers F = ½‖w‖² + `loss`. `solve` reaches the relative gap `tol` if it can."""
 
-    def __init__(self, plain: Problem, delta: float, cccp: bool, tol: float, max_steps: int):
-        self._plain, self._costs, self._cap = plain, plain.upper, 1 - delta
-        self._cccp, self._tol, self._max_steps = cccp, tol, max_steps
+    def __init__(self, loss: TruncatedLoss, solve: Solver, tol: float, problem: int) -> None:
+        self._loss, self._solver, self._tol, self._problem = loss, solve, tol, problem
         self._seen: set[bytes] = set()
 
     def run(
@@ -44,74 +49,66 @@ class Truncation:
         on_stage: Callable[[Stage], object] | None,
     ) -> mm.Result[Stage]:
         """The history holds F after each stage."""
-        outliers = self._strict_outliers(start) & from_its_outliers
-        first = self._solve(outliers, start)
+        first = self._solve(self._loss.outliers(start.residuals) & from_its_outliers, start)
         if on_stage is not None:
             on_stage(first)
-        # A margin is a sum of terms that may be far larger than itself.
-        error = self._plain.data.margin_error(first.solution.w, first.solution.intercept)
         return mm.minimize(
             lambda stage: stage.objective,
             self._majorize,
             first,
             tol=None,
             max_steps=max_stages - 1,
-            scale=float(self._costs.sum() * error / np.finfo(float).eps),
+            # A margin is a sum of terms that may be far larger than itself.
+            scale=float(self._loss.costs.sum() * first.solution.margin_error / np.finfo(float).eps),
             on_step=on_stage,
         )
 
+    def is_local_minimum(self, stage: Stage) -> bool:
+        """At a fixed point without ties, F is the convex surrogate in a whole neighbourhood."""
+        residuals = stage.solution.residuals
+        solved = stage.solution.gap <= min(self._tol, _LARGEST_PROVING_GAP)
+        fixed = np.array_equal(self._loss.outliers(residuals), stage.outliers)
+        return solved and fixed and not self._loss.ties(residuals).any()
+
     def _majorize(self, stage: Stage) -> mm.Surrogate[Stage] | None:
         self._seen.add(_digest(stage.outliers))
-        ties = (np.abs(stage.solution.residuals - self._cap) <= TIE) & (self._costs > 0)
-        outliers = np.where(ties, stage.outliers, self._strict_outliers(stage.solution))
-        if _digest(outliers) not in self._seen:
-            return self._surrogate(outliers, lambda: self._descend(outliers, stage))
-        if better := self._move_ties(stage, outliers, ties):
-            return self._surrogate(better.outliers, lambda: better)
-        return None
-
-    def _descend(self, outliers: Array, stage: Stage) -> Stage:
-        following = self._solve(outliers, stage.solution)
+        ties = self._loss.ties(stage.solution.residuals)
+        strict = self._loss.outliers(stage.solution.residuals)
+        outliers = np.where(ties, stage.outliers, strict)
+        following = self._solve_if_new(outliers, stage)
         # A tied row on the wrong side of δ keeps the surrogate from quite touching F.
-        if following.objective > stage.objective:
-            touching = self._strict_outliers(stage.solution)
-            if not np.array_equal(touching, outliers):
-                return self._solve(touching, stage.solution)
-        return following
+        if following and following.objective > stage.objective and (outliers != strict).any():
+            following = self._solve_if_new(strict, stage)
+        following = following or self._move_ties(stage, outliers, ties)
+        return self._surrogate(following) if following else None
 
     def _move_ties(self, stage: Stage, outliers: Array, ties: Array) -> Stage | None:
         """A fixed point with ties need not be a local minimum: try their other side."""
         tied = np.flatnonzero(ties)
+        goal = stage.objective - self._tol * abs(stage.objective)
         singles = list(tied[:_SINGLE_TIE_MOVES, None])
         for rows in [tied, *singles] if len(tied) > 1 else singles:
             moved = outliers.copy()
             moved[rows] ^= True
-            if _digest(moved) not in self._seen:
-                candidate = self._solve(moved, stage.solution)
-                if candidate.objective < (1 - self._tol) * stage.objective:
-                    return candidate
+            candidate = self._solve_if_new(moved, stage)
+            if candidate and candidate.objective < goal:
+                return candidate
         return None
 
-    def _strict_outliers(self, point: Solution) -> Array:
-        return np.asarray((point.residuals > self._cap) & (self._costs > 0))
-
-    def _problem(self, outliers: Array) -> Problem:
-        dropped = self._costs * outliers
-        lower = -dropped if self._cccp else self._plain.lower
-        constant = self._cap * float(dropped.sum())
-        return Problem(self._plain.data, self._plain.y, lower, self._costs - dropped, constant)
-
-    def _surrogate(self, outliers: Array, minimize: Callable[[], Stage]) -> mm.Surrogate[Stage]:
+    def _surrogate(self, solved: Stage) -> mm.Surrogate[Stage]:
         def value(stage: Stage) -> float:
-            problem = self._problem(outliers)
-            return problem.primal(stage.solution.w, stage.solution.residuals) + problem.constant
+            boxes, at = self._loss.surrogate(solved.outliers), stage.solution
+            return at.regulariser + boxes.loss(at.residuals) + boxes.constant
 
-        return mm.Surrogate(value, minimize)
+        return mm.Surrogate(value, lambda: solved)
+
+    def _solve_if_new(self, outliers: Array, after: Stage) -> Stage | None:
+        return None if _digest(outliers) in self._seen else self._solve(outliers, after.solution)
 
     def _solve(self, outliers: Array, start: Solution) -> Stage:
-        found = solve(self._problem(outliers), start, self._tol, self._max_steps)
-        objective = self._plain.primal(found.w, np.minimum(found.residuals, self._cap))
-        return Stage(outliers, found, objective)
+        found = self._solver(self._loss.surrogate(outliers), start)
+        objective = found.regulariser + self._loss.value(found.residuals)
+        return Stage(outliers, found, objective, self._problem)
 
 
 def _digest(mask: Array) -> bytes:
