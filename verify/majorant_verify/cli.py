@@ -1,5 +1,6 @@
 """The `majorant` command. It exits with 0 for a pass, 1 for a failure, 2 for a wrong call."""
 
+import ast
 import os
 import secrets
 import sys
@@ -8,23 +9,34 @@ from contextlib import contextmanager, suppress
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from majorant_verify import casefile, display, runner
+from majorant_verify.checking import saved
+from majorant_verify.checking.api import prepared
+from majorant_verify.checking.checker import replayed
+from majorant_verify.checking.specs import RULES
+from majorant_verify.checking.trial import DEFAULT_DTYPES, KINDS
 from majorant_verify.errors import InputError
 from majorant_verify.judge import judge
 from majorant_verify.law import Law, all_laws
 from majorant_verify.realdata import Dataset, default_dataset, read_libsvm
-from majorant_verify.report import Report, Verdict
+from majorant_verify.report import Report, Verdict, writing
 from majorant_verify.search import PROFILES
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 _INTERRUPTED = 130
+
+_Seed = Annotated[int | None, typer.Option(min=0, help="Repeat an earlier run.")]
+_Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="An argument of the optimizer."),
+]
 
 
 class ProfileName(StrEnum):
@@ -46,7 +58,7 @@ def verify(
         list[str] | None, typer.Option(metavar="GLOB", help="Check only these laws.")
     ] = None,
     profile: Annotated[ProfileName, typer.Option(help="How many cases.")] = ProfileName.release,
-    seed: Annotated[int | None, typer.Option(min=0, help="Repeat an earlier run.")] = None,
+    seed: _Seed = None,
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Worker processes.", show_default="one per core")
     ] = None,
@@ -95,11 +107,91 @@ def laws() -> None:
 
 
 @app.command()
-def replay(file: Annotated[Path, typer.Argument(help="A counterexample file.")]) -> None:
+def check(
+    subject: Annotated[
+        str, typer.Argument(metavar="MODULE:NAME", help="The optimizer, such as torch.optim:Adam.")
+    ],
+    spec: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help=f"{', '.join(RULES)}, or MODULE:NAME of a reference."),
+    ] = None,
+    variant: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A departure from torch's rule.")
+    ] = None,
+    assignments: _Assignments = None,
+    dtype: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Check these dtypes.", show_default="float64, float32"),
+    ] = None,
+    refuses: Annotated[
+        list[str] | None, typer.Option(metavar="KIND", help=f"It may raise on: {', '.join(KINDS)}.")
+    ] = None,
+    large: Annotated[bool, typer.Option("--large", help="Go past 2³¹ elements.")] = False,
+    schedules: Annotated[bool, typer.Option("--schedules", help="Vary the rate.")] = False,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="CHECK", help="Run only these checks.")
+    ] = None,
+    library: Annotated[
+        str | None, typer.Option(metavar="NAME", help="numpy, cupy, torch or optax.")
+    ] = None,
+    device: Annotated[str | None, typer.Option(metavar="NAME", help="A torch device.")] = None,
+    seed: _Seed = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where to write.", show_default="under .majorant"),
+    ] = None,
+) -> None:
+    """Check an optimizer of NumPy, CuPy, torch or optax."""
+    console = display.new_console()
+    _import_from_here()
+    with _input_errors():
+        checker, checks = prepared(
+            subject,
+            spec,
+            variant=variant,
+            options=_options(assignments),
+            dtypes=dtype or DEFAULT_DTYPES,
+            refuses=refuses or (),
+            large=large,
+            schedules=schedules,
+            checks=only,
+            library=library,
+            device=device,
+            seed=seed,
+            out=out,
+        )
+        report = checker.report
+        console.print(report.heading(), soft_wrap=True)
+        with suppress(KeyboardInterrupt):
+            for result in checker.run(checks):
+                console.print(report.row(result), style=display.colour(result), soft_wrap=True)
+    console.print(report.conclusion(), soft_wrap=True)
+    raise typer.Exit(0 if report.ok else 1 if report.complete else _INTERRUPTED)
+
+
+@app.command()
+def replay(
+    file: Annotated[Path, typer.Argument(help="A counterexample file.")],
+    subject: Annotated[
+        str | None, typer.Option(metavar="MODULE:NAME", help="Run this, not the file's optimizer.")
+    ] = None,
+    spec: Annotated[
+        str | None, typer.Option(metavar="MODULE:NAME", help="Run this, not the file's reference.")
+    ] = None,
+    assignments: _Assignments = None,
+) -> None:
     """Evaluate a saved counterexample against the code as it is now."""
     console = display.new_console()
     with _input_errors():
         law_id, case = casefile.load(file)
+        if law_id.startswith(saved.PREFIX):
+            _import_from_here()
+            options = _options(assignments)
+            passed, text = replayed(*saved.restored(file, law_id, case, subject, spec, options))
+            console.print(text, soft_wrap=True)
+            raise typer.Exit(0 if passed else 1)
+        if subject or spec or assignments:
+            raise InputError("--subject, --spec and --set are for the files of `majorant check`")
         if (law := all_laws().get(law_id)) is None:
             raise InputError(f"{file} is for {law_id!r}, which `majorant laws` does not list")
         outcome = judge(law, case)
@@ -136,7 +228,7 @@ def _run(
 
 
 def _save(report: Report, folder: Path) -> None:
-    try:
+    with writing(folder):
         for result in report.laws:
             if result.found and not result.counterexample:
                 # Named by its content, so that a later run into this folder overwrites no case.
@@ -144,8 +236,25 @@ def _save(report: Report, folder: Path) -> None:
                 casefile.save(folder / "counterexamples" / name, result.id, result.found)
                 result.counterexample = f"counterexamples/{name}"
         report.save(folder)
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}; see --out") from None
+
+
+def _import_from_here() -> None:
+    """As `python -m` would, but without hiding an installed package."""
+    sys.path.append(str(Path.cwd()))
+
+
+def _options(assignments: list[str] | None) -> dict[str, Any]:
+    """A value is a Python literal, `true` or `false`, or else text."""
+    options: dict[str, Any] = {}
+    for assignment in assignments or []:
+        key, equals, text = assignment.partition("=")
+        if not (equals and key.isidentifier()):
+            raise InputError(f"--set takes KEY=VALUE, got {assignment!r}")
+        try:
+            options[key] = ast.literal_eval(text)
+        except (ValueError, SyntaxError):
+            options[key] = {"true": True, "false": False}.get(text.lower(), text)
+    return options
 
 
 def _matching(option: str, patterns: list[str]) -> list[Law]:
@@ -161,5 +270,5 @@ def _input_errors() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        display.new_console(stderr=True).print(f"error: {error}", soft_wrap=True)
+        display.new_console(stderr=True).print(display.printable(f"error: {error}"), soft_wrap=True)
         raise typer.Exit(2) from None

@@ -14,9 +14,10 @@ from scipy import sparse
 
 from majorant_verify.judge import CAUSES, Failure
 from majorant_verify.law import Case, Law
-from majorant_verify.report import Report, Verdict
+from majorant_verify.report import LawResult, Report, Verdict
 
-_COLOURS = {Verdict.HOLDS: "green", Verdict.REFUTED: "green", Verdict.SKIPPED: "yellow"}
+_COLOURS = {Verdict.HOLDS: "green", Verdict.REFUTED: "green"}
+_COLOURS |= {Verdict.SKIPPED: "yellow", Verdict.NOT_APPLICABLE: "yellow"}
 _LONGEST_ARRAY = 200
 
 
@@ -39,18 +40,11 @@ def show_failure(
 ) -> None:
     console.print(f"\n{law.id}: {verdict}", style=f"bold {_COLOURS.get(verdict, 'red')}")
     lines = [_full_statement(law), "Input:"]
-    lines += [f"  {name} = {_show(value, len(name) + 7)}" for name, value in case.items()]
-    if failure.relation is None:
-        lines.append(failure.label)
-    else:
-        lines += [
-            f"Expected {failure.label}, but",
-            f"  left  = {failure.left!r}",
-            f"  right = {failure.right!r}   (rounding allows {failure.tolerance:.2g})",
-        ]
+    lines += [f"  {name} = {shown(value, len(name) + 7)}" for name, value in case.items()]
+    lines += sides(failure)
     lines += [CAUSES[failure.cause], f"Replay: majorant replay {shlex.quote(str(file))}"]
     for line in lines:
-        console.print(f"  {line}", soft_wrap=True)
+        console.print(printable(f"  {line}"), soft_wrap=True)
 
 
 def show_summary(console: Console, report: Report, folder: Path) -> None:
@@ -63,7 +57,7 @@ def show_summary(console: Console, report: Report, folder: Path) -> None:
         counts = [str(n or "") for n in (law.real_cases, law.undecided)]
         tightness = "" if law.tightness is None else f"{law.tightness:.3f}"
         row = (law.id, law.verdict, str(law.cases), *counts, tightness, f"{law.seconds:.0f}s")
-        table.add_row(*row, style=None if law.passed else _COLOURS.get(law.verdict, "red"))
+        table.add_row(*row, style=colour(law))
     console.print(table)
     for law in report.laws:
         if not law.passed:
@@ -80,12 +74,31 @@ def show_summary(console: Console, report: Report, folder: Path) -> None:
         console.print("Testing is evidence, not proof.")
 
 
+def colour(result: LawResult) -> str | None:
+    return None if result.passed else _COLOURS.get(result.verdict, "red")
+
+
+def sides(failure: Failure) -> list[str]:
+    if failure.relation is None:
+        return [failure.label]
+    return [
+        f"Expected {failure.label}, but",
+        f"  left  = {failure.left!r}",
+        f"  right = {failure.right!r}   (rounding allows {failure.tolerance:.2g})",
+    ]
+
+
+def printable(text: str) -> str:
+    """Escape what a terminal would obey, since names and messages may be anybody's."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
 def _full_statement(law: Law) -> str:
     claim = f"False claim: {law.statement}" if law.false else law.statement
     return f"{claim} Assumes: {law.hypotheses}" if law.hypotheses else claim
 
 
-def _show(value: Any, indent: int) -> str:
+def shown(value: Any, indent: int, dtype: bool = True) -> str:
     if isinstance(value, sparse.csr_array):
         if np.prod(value.shape) > _LONGEST_ARRAY:
             return f"a sparse matrix of shape {value.shape}"
@@ -99,4 +112,4 @@ def _show(value: Any, indent: int) -> str:
         threshold=_LONGEST_ARRAY,
         formatter={"float_kind": lambda x: str(x).removesuffix(".0")},
     ).replace("\n\n", "\n")
-    return f"{text}  (float32)" if value.dtype == np.float32 else text
+    return f"{text}  (float32)" if dtype and value.dtype == np.float32 else text

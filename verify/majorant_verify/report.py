@@ -1,13 +1,18 @@
 """The results of a run, and `report.json`."""
 
 import json
+import os
 import platform
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
+from majorant_verify.errors import InputError
 from majorant_verify.judge import Failure
 from majorant_verify.law import Case, Law
 
@@ -59,6 +64,10 @@ class LawResult:
     def passed(self) -> bool:
         return self.verdict in (Verdict.HOLDS, Verdict.REFUTED)
 
+    def record(self) -> dict[str, Any]:
+        """Its entry in `report.json`."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "found"}
+
 
 @dataclass
 class Report:
@@ -78,32 +87,42 @@ class Report:
         return self.complete and not self.failed and any(law.passed for law in self.laws)
 
     def save(self, folder: Path) -> None:
-        names = [field.name for field in fields(LawResult) if field.name != "found"]
         document = {
-            "format": FORMAT,
             "ok": self.ok,
             "complete": self.complete,
             "seed": self.seed,
             "profile": self.profile,
             "data": self.data,
-            "versions": _versions(),
-            "laws": [{name: getattr(law, name) for name in names} for law in self.laws],
+            "versions": versions(),
+            "laws": [law.record() for law in self.laws],
         }
-        text = json.dumps(document, indent=2, ensure_ascii=False)
-        write_atomically(folder / "report.json", text + "\n")
+        save_report(folder, document)
 
     def _may_skip(self, law: LawResult) -> bool:
         allowed = any(fnmatchcase(law.id, pattern) for pattern in self.allow_skip)
         return law.verdict is Verdict.SKIPPED and allowed
 
 
+def save_report(folder: Path, document: dict[str, Any]) -> None:
+    text = json.dumps({"format": FORMAT} | document, indent=2, ensure_ascii=False)
+    write_atomically(folder / "report.json", text + "\n")
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}; see --out") from None
+
+
 def write_atomically(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.part")
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     draft.write_text(text, encoding="utf-8")
     draft.replace(path)
 
 
-def _versions() -> dict[str, str]:
-    found = {name: d.version for name in _PACKAGES for d in metadata.distributions(name=name)}
+def versions(packages: Iterable[str] = _PACKAGES) -> dict[str, str]:
+    found = {name: d.version for name in packages for d in metadata.distributions(name=name)}
     return {"python": platform.python_version(), **found}

@@ -11,17 +11,14 @@ from typing import Any
 import numpy as np
 
 from majorant_verify.tolerance import Array
-
-LAYOUTS = ("c", "fortran", "strided", "reversed")
-
-_GUARD = 12345.0
+from majorant_verify.views import Arrays, View
 
 
 class Storage:
     """A plain vector, then one tensor for each description.
 
-    A description has a `shape`, and one of `LAYOUTS` for each of `param` and `grad`. Every other
-    step has its gradients somewhere else, laid out as the parameters are.
+    A description has a `shape`, and one of `views.LAYOUTS` for each of `param` and `grad`. Every
+    other step has its gradients somewhere else, laid out as the parameters are.
     """
 
     def __init__(self, start: Array, tensors: Sequence[dict[str, Any]]) -> None:
@@ -61,20 +58,10 @@ class Storage:
         return int(changed) + sum(v.spoilt() for v in self._params + self._grads + self._old_grads)
 
 
-class _View:
-    """An array inside a larger buffer, whose other elements nothing should touch."""
-
+class _View(View):
     def __init__(self, columns: Array, layout: str, dtype: np.dtype[Any]) -> None:
-        gap = 2 if layout == "strided" else 1
-        self._buffer = np.full(gap * columns.size + 2, _GUARD, dtype)
-        self._outside = np.ones(len(self._buffer), bool)
-        self._outside[1:-1:gap] = False
-        flat = self._buffer[1:-1:gap][:: -1 if layout == "reversed" else 1]
-        self.array = flat.reshape(columns.shape, order="F" if layout == "fortran" else "C")
+        super().__init__(Arrays(), np.zeros(columns.shape, dtype), layout)
         self.columns = columns
-
-    def spoilt(self) -> int:
-        return int(np.count_nonzero(self._buffer[self._outside] != _GUARD))
 
 
 def _filled(views: list[_View], values: Array) -> Array | list[Array]:

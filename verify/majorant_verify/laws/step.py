@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
-from majorant_verify.storage import LAYOUTS
 from majorant_verify.tolerance import RESOLVED, Array, allowance
 from majorant_verify.trajectory import IN_RANGE, Trajectory
+from majorant_verify.views import LAYOUTS
 
 _SMALL_SHAPES = st.lists(st.integers(0, 5), max_size=3) | st.tuples(st.integers(1, 70)).map(list)
 # Vector tails, and the edges between the parts of threads.

@@ -1,8 +1,11 @@
-"""The update rules of the diagonal optimizers."""
+"""The update rules of the diagonal optimizers, and their named variants."""
 
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from majorant_verify.tolerance import Rounded
+import numpy as np
+
+from majorant_verify.tolerance import Rounded, stack
 
 
 class Update(NamedTuple):
@@ -12,41 +15,109 @@ class Update(NamedTuple):
 
 
 class Reference:
-    """The state of one optimizer, for `options` with the library's names and nothing left out."""
+    """The state of one optimizer, for `options` with the library's names and nothing left out.
 
-    def __init__(self, name: str, options: dict[str, Any], zero: Rounded) -> None:
-        self._name, self._t = name, 0
-        self._m = self._v = self._H = zero
-        self._monotone = name == "amsgrad" or options.get("monotone", False)
+    `variant` holds the names of the departures from torch's rule. AMSGrad is `max-after` unless
+    it says `max-before`, and `initial-accumulator` needs an option `initial`.
+
+    `foreign` is the dtype of the parameters of somebody else's code. The bounds then also cover
+    state that is kept in that dtype, and averages that are written as interpolations.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        options: dict[str, Any],
+        zero: Rounded,
+        variant: Collection[str] = (),
+        foreign: np.dtype[Any] | None = None,
+    ) -> None:
+        self._name, self._t, self._zero, self._foreign = name, 0, zero, foreign
+        self._variant = set(variant)
+        if (name == "amsgrad" and "max-before" not in variant) or options.get("monotone"):
+            self._variant.add("max-after")
+        if name == "adamw" and "decay-after-step" not in variant:
+            self._variant.add("decay-decoupled")
         numbers = {key: value for key, value in options.items() if key != "monotone"}
         # A subject may hold a hyperparameter in its own dtype, and 1/(1 − β) magnifies that.
         self._h = {k: Rounded.of(v, zero.precise, zero.dtype).stored() for k, v in numbers.items()}
         if "betas" in self._h:
             self._h["beta1"], self._h["beta2"] = self._h["betas"][0], self._h["betas"][1]
+        self._state = dict.fromkeys(("m", "v", "peak"), zero)
+        if "initial-accumulator" in variant:
+            self._state["v"] = self._kept(zero + self._h["initial"])
 
     def step(self, theta: Rounded, g: Rounded, lr: Rounded) -> Update:
-        h, self._t = self._h, self._t + 1
-        if self._name == "adamw":
-            theta = (1 - lr * h["weight_decay"]) * theta
-        elif h["weight_decay"].floats:
-            g = g + h["weight_decay"] * theta
+        self._t += 1
+        return self._update(theta, g, lr, self._t)
+
+    def steps(self, theta: Rounded, g: Rounded, lr: Rounded) -> Update:
+        """Many steps at once, with time as the first axis. Each starts from its own row of θ."""
+        first, self._t = self._t + 1, self._t + len(g)
+        return self._update(theta, g, lr, np.arange(first, self._t + 1)[:, None])
+
+    def _update(self, theta: Rounded, g: Rounded, lr: Rounded, t: Any) -> Update:
+        h, variant, lr = self._h, self._variant, self._kept(lr)
+        if "decay-decoupled" in variant:
+            theta = self._kept((1 - lr * h["weight_decay"]) * theta)
+        elif h["weight_decay"].floats and "decay-after-step" not in variant:
+            g = self._kept(g + self._kept(h["weight_decay"] * theta))
 
         if self._name == "sgd":
-            self._m = h["momentum"] * self._m + g
-            direction, H = self._m, Rounded(0 * g.value + 1, 0.0, g.dtype)
+            direction = self._carry("m", lambda b, x: self._kept(h["momentum"] * b + x), g)
+            H = Rounded(0 * g.value + 1, 0.0, g.dtype)
         elif self._name == "adagrad":
-            self._v = self._v + g * g
-            direction, H = g, self._v.sqrt() + h["eps"]
+            direction, H = g, self._root(self._carry("v", lambda v, x: self._kept(v + x), g * g))
         elif self._name == "rmsprop":
-            self._v = h["alpha"] * self._v + (1 - h["alpha"]) * g * g
-            direction, H = g, self._v.sqrt() + h["eps"]
+            direction, H = g, self._root(self._average("v", h["alpha"], (1 - h["alpha"]) * g * g))
         else:
             beta1, beta2 = h["beta1"], h["beta2"]
-            self._m = beta1 * self._m + (1 - beta1) * g
-            self._v = beta2 * self._v + (1 - beta2) * g * g
-            direction = self._m / (1 - beta1**self._t)
-            H = (self._v / (1 - beta2**self._t)).sqrt() + h["eps"]
+            direction = self._average("m", beta1, (1 - beta1) * g) / (1 - beta1**t)
+            v = self._average("v", beta2, (1 - beta2) * g * g)
+            if "max-before" in variant:
+                v = self._carry("peak", Rounded.maximum, v)
+            if "eps-before-correction" in variant:
+                H = self._root(v) / (1 - beta2**t).sqrt()
+            else:
+                H = self._root(v / (1 - beta2**t))
 
-        if self._monotone:
-            H = self._H = H.maximum(self._H)
-        return Update(theta - lr * (direction / H), direction, H)
+        if "max-after" in variant:
+            H = self._carry("peak", Rounded.maximum, H)
+        move = self._kept(lr * self._kept(self._kept(direction) / self._kept(H)))
+        if self._foreign is not None:
+            # ηd may be formed first, and underflow.
+            move = move.widened(self._kept(self._zero.stored()).error / H.floats)
+        theta = self._kept(theta - move)
+        if "decay-after-step" in variant:
+            theta = self._kept((1 - lr * h["weight_decay"]) * theta)
+        return Update(theta, direction, H)
+
+    def _root(self, v: Rounded) -> Rounded:
+        if "eps-inside-root" in self._variant:
+            return self._kept(v + self._h["eps"]).sqrt()
+        return v.sqrt() + self._h["eps"]
+
+    def _average(self, key: str, decay: Rounded, terms: Rounded) -> Rounded:
+        # s + (1 − β)(x − s) rounds (1 − β)s twice, which βs + (1 − β)x does not.
+        unit = 0.0 if self._foreign is None else Rounded(0, 0, self._foreign).unit
+        lost = 2 * unit * (1 - decay.floats)
+
+        def advance(average: Rounded, term: Rounded) -> Rounded:
+            result = self._kept(decay * average + term)
+            return result.widened(lost * abs(average.floats)) if lost else result
+
+        return self._carry(key, advance, terms)
+
+    def _carry(
+        self, key: str, advance: Callable[[Rounded, Rounded], Rounded], inputs: Rounded
+    ) -> Rounded:
+        """Advance a piece of state by one input, or by each row of them. Return what it became."""
+        if len(inputs.shape) == len(self._zero.shape):
+            self._state[key] = advance(self._state[key], inputs)
+            return self._state[key]
+        return stack([self._carry(key, advance, inputs[t]) for t in range(len(inputs))])
+
+    def _kept(self, value: Rounded) -> Rounded:
+        if self._foreign is None or self._foreign == value.dtype:
+            return value
+        return value.computed_in(self._foreign).stored().computed_in(value.dtype)

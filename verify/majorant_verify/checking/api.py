@@ -1,0 +1,111 @@
+"""`check`, and the same checks as pytest tests."""
+
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from importlib import import_module
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from majorant_verify.checking.catalogue import CHECKS
+from majorant_verify.checking.checker import Checker, default_folder
+from majorant_verify.checking.definition import Check
+from majorant_verify.checking.findings import CheckReport
+from majorant_verify.checking.setting import LARGE, Setting, dtype_names, kind_names
+from majorant_verify.checking.specs import chosen
+from majorant_verify.checking.subject import Subject
+from majorant_verify.checking.trial import DEFAULT_DTYPES
+from majorant_verify.errors import InputError
+from majorant_verify.report import Verdict
+
+
+def check(
+    subject: Any, spec: str | Callable[..., Any] | None = None, **settings: Any
+) -> CheckReport:
+    """Check an optimizer, and return a report with `ok`, `failures` and a readable `str`.
+
+    `subject` is a `torch.optim` class, an optax transformation or its factory, or any callable
+    `make(params, **hyperparameters)` whose result has `step(grads)`. `spec` is `sgd`, `adagrad`,
+    `rmsprop`, `adam`, `adamw`, `amsgrad`, a function `(theta, g, state, **hyperparameters)` that
+    returns the new θ, or None for the checks that need no reference.
+
+    Keywords:
+        variant: names of departures from torch's rule. By default, the subject's documented ones.
+        options: further arguments of the subject. A hyperparameter given here is not drawn.
+        dtypes: float64 and float32 by default; float16 and bfloat16 can be added.
+        refuses: kinds of input on which an exception is no finding.
+        large: also check a tensor past 2³¹ elements, or of this many.
+        schedules: also check a rate that changes from step to step.
+        checks: the ids of the checks to run, if not all.
+        library: `numpy`, `cupy`, `torch` or `optax`. Only CuPy has to be named.
+        device: where torch's tensors go.
+        seed: repeats an earlier run.
+        out: where findings are saved and looked for; by default under `.majorant`. False: nowhere.
+    """
+    checker, checks = prepared(subject, spec, **settings)
+    for _ in checker.run(checks):
+        pass
+    return checker.report
+
+
+def parametrize_with_checks(
+    subject: Any, spec: str | Callable[..., Any] | None = None, **settings: Any
+) -> Callable[..., None]:
+    """Return a pytest test with a case for each check. The arguments are those of `check`.
+
+    test_my_adam = parametrize_with_checks(MyAdam, spec="adam")
+    """
+    pytest = import_module("pytest")
+    template, checks = prepared(subject, spec, **settings)
+
+    def test(check_id: str) -> None:
+        if not isinstance(check_id, str):
+            raise TypeError("this is no decorator: write test_x = parametrize_with_checks(...)")
+        checker = Checker(template.setting, template.report.seed, template.report.folder)
+        [result] = checker.run([CHECKS[check_id]], write_report=False)
+        if result.verdict is Verdict.NOT_APPLICABLE:
+            pytest.skip(f"not applicable: {result.reason}")
+        if not result.passed:
+            pytest.fail(str(checker.report), pytrace=False)
+
+    marked: Callable[..., None] = pytest.mark.parametrize("check_id", [c.id for c in checks])(test)
+    return marked
+
+
+def prepared(
+    subject: Any,
+    spec: str | Callable[..., Any] | None = None,
+    *,
+    variant: str | Iterable[str] | None = None,
+    options: Mapping[str, Any] | None = None,
+    dtypes: Any = DEFAULT_DTYPES,
+    refuses: str | Iterable[str] = (),
+    large: bool | int = False,
+    schedules: bool = False,
+    checks: str | Iterable[str] | None = None,
+    library: str | None = None,
+    device: str | None = None,
+    seed: int | None = None,
+    out: str | PathLike[str] | Literal[False] | None = None,
+) -> tuple[Checker, list[Check]]:
+    """Validate the arguments of `check`. Nothing is run or written yet."""
+    seed = secrets.randbelow(2**32) if seed is None else seed
+    for name, value in [("seed", seed), ("large", large)]:
+        if not isinstance(value, Integral) or value < 0:
+            raise InputError(f"{name} must be a whole number of at least 0, got {value!r}")
+    made = Subject(subject, options, library, device)
+    setting = Setting(
+        made,
+        chosen(made, spec, variant),
+        dtype_names(dtypes),
+        kind_names(refuses),
+        LARGE if large is True else int(large),
+        schedules,
+    )
+    offered = {id: check for id, check in CHECKS.items() if check.asked(setting)}
+    ids = set(offered if checks is None else [checks] if isinstance(checks, str) else checks)
+    if not ids or ids - set(offered):
+        raise InputError(f"checks must be some of {', '.join(offered)}; got {sorted(ids)}")
+    folder = None if out is False else default_folder(setting) if out is None else Path(out)
+    return Checker(setting, int(seed), folder), [c for id, c in offered.items() if id in ids]

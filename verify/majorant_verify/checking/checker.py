@@ -1,0 +1,180 @@
+"""Runs the checks on one subject: saved trials first, then drawn ones, then shrinking."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.checking import saved
+from majorant_verify.checking.definition import Check, Result
+from majorant_verify.checking.findings import CheckReport, Finding
+from majorant_verify.checking.scripts import script
+from majorant_verify.checking.setting import Setting
+from majorant_verify.checking.shrinking import shrunk
+from majorant_verify.checking.trial import KINDS, Trial
+from majorant_verify.law import NotApplicable, Undecided
+from majorant_verify.report import (
+    Counterexample,
+    LawResult,
+    Verdict,
+    save_report,
+    versions,
+    writing,
+)
+
+SHRINK_SECONDS = 5.0
+"""Of CPU time, for each finding."""
+
+
+class Checker:
+    def __init__(self, setting: Setting, seed: int, folder: Path | None) -> None:
+        self.setting, self._folder = setting, folder
+        subject, spec = setting.subject, setting.spec
+        self.report = CheckReport(subject.name, subject.library.name, spec and str(spec), seed)
+        self.report.folder, self.report.settings = folder, _settings(setting)
+
+    def run(self, checks: list[Check], write_report: bool = True) -> Iterator[LawResult]:
+        """Yield each result once it is saved, so that a subject which crashes loses none."""
+        save = self._save if write_report else lambda: None
+        save()
+        for check in checks:
+            result = self.run_one(check)
+            save()
+            yield result
+        spec, held = self.setting.spec, self.report.verdicts.get("reference") is Verdict.HOLDS
+        if held or spec is None or "reference" in self.report.verdicts:
+            match = spec if held else self.setting.match
+            self.report.matches = str(match) if match and (held or match != spec) else None
+        self.report.complete = True
+        save()
+
+    def run_one(self, check: Check) -> LawResult:
+        started, result = time.perf_counter(), LawResult(check.id, Verdict.HOLDS)
+        try:
+            if found := self.search(check, result):
+                self._adopt(check, self.shrink(check, found), result)
+        except NotApplicable as reason:
+            result.verdict, result.reason = Verdict.NOT_APPLICABLE, str(reason)
+        except Undecided as reason:
+            result.verdict, result.reason = Verdict.SKIPPED, str(reason)
+        result.seconds = time.perf_counter() - started
+        self.report.results.append(result)
+        return result
+
+    def search(self, check: Check, result: LawResult) -> Result | None:
+        """The first trial that fails. The counts go into `result`."""
+        reasons: Counter[str] = Counter()
+        for trial in self._trials(check):
+            outcome = check.attempt(self.setting, trial, Arithmetic.PRECISE)
+            if outcome.not_applicable:
+                reasons[outcome.not_applicable] += 1
+                result.not_applicable += 1
+                continue
+            result.cases += 1
+            result.nontrivial += outcome.telling
+            if outcome.mismatch:
+                return outcome
+        if not result.cases:
+            raise NotApplicable(reasons.most_common(1)[0][0])
+        if not result.nontrivial:
+            reason = "no step was large enough to tell from rounding"
+            if check.id != "reference":
+                raise NotApplicable(reason)
+            result.verdict, result.reason = Verdict.UNDECIDED, reason
+        return None
+
+    def shrink(self, check: Check, found: Result) -> Result:
+        def attempt(trial: Trial) -> Result:
+            return check.attempt(self.setting, trial, Arithmetic.FAST)
+
+        smallest = shrunk(found, attempt, check.tunable, SHRINK_SECONDS)
+        confirmed = check.attempt(self.setting, smallest.trial, Arithmetic.PRECISE)
+        # A fault that shows only now and then has been confirmed once, and that trial stands.
+        return confirmed if confirmed.mismatch else found
+
+    def _save(self) -> None:
+        if self._folder is None:
+            return
+        report, packages = self.report, self.setting.subject.library.packages
+        names = ("ok", "complete", "seed", "matches", "positive", "monotone", "bounds")
+        document = {name: getattr(report, name) for name in names} | saved.description(self.setting)
+        document["versions"] = versions(("majorant", "numpy", *packages))
+        with writing(self._folder):
+            save_report(self._folder, document | {"laws": [r.record() for r in report.results]})
+
+    def _trials(self, check: Check) -> Iterator[Trial]:
+        count = check.count(self.setting)
+        if self._folder:
+            trials, warnings = saved.earlier(self._folder, self.setting, check)
+            self.report.warnings += warnings
+            yield from trials
+        for index in range(count):
+            for dtype in check.dtypes(self.setting):
+                yield check.trial(self.setting, self.report.seed, dtype, index)
+
+    def _adopt(self, check: Check, found: Result, result: LawResult) -> None:
+        finding = finding_of(self.setting, check, found)
+        result.verdict = verdict_of(self.setting, check, finding)
+        result.reason = finding.mismatch.failure.label
+        result.found = Counterexample(found.trial.case(), finding.mismatch.failure)
+        self.report.findings.append(finding)
+        if self._folder:
+            with writing(self._folder):
+                saved.save(self._folder, self.setting, finding)
+            assert finding.counterexample is not None
+            result.counterexample = finding.counterexample.relative_to(self._folder).as_posix()
+
+
+def finding_of(setting: Setting, check: Check, found: Result) -> Finding:
+    trial, mismatch = found.trial, found.mismatch
+    assert mismatch is not None
+    source = script(setting.subject, check, trial, mismatch)
+    finding = Finding(check.id, check.statement, trial, mismatch, source)
+    if mismatch.failure.exception:
+        for kind, without in KINDS.items():
+            other = without(trial)
+            if (
+                other.key != trial.key
+                and not check.attempt(setting, other, Arithmetic.FAST).mismatch
+            ):
+                finding.advice = f"If it refuses such input on purpose, add {kind!r} to refuses."
+                break
+    return finding
+
+
+def verdict_of(setting: Setting, check: Check, finding: Finding) -> Verdict:
+    failed = check.promised(setting) or finding.mismatch.failure.exception
+    return Verdict.VIOLATED if failed else Verdict.REFUTED
+
+
+def replayed(setting: Setting, check: Check, trial: Trial) -> tuple[bool, str]:
+    """Whether the subject passes this one trial now, and what to say about it."""
+    title = f"{setting.subject.name}, {check.id}"
+    try:
+        outcome = check.attempt(setting, trial, Arithmetic.PRECISE)
+    except (Undecided, MemoryError) as reason:
+        return False, f"{title}: {Verdict.SKIPPED}. {reason}"
+    if outcome.mismatch:
+        finding = finding_of(setting, check, outcome)
+        verdict = verdict_of(setting, check, finding)
+        return verdict is Verdict.REFUTED, f"{title}: {verdict}\n{finding}"
+    verdict = Verdict.NOT_APPLICABLE if outcome.not_applicable else Verdict.HOLDS
+    return not outcome.not_applicable, f"{title}: {verdict} on this case. {outcome.not_applicable}"
+
+
+def default_folder(setting: Setting) -> Path:
+    name = re.sub(r"\W+", "-", setting.subject.name).strip("-")[-80:]
+    return Path(".majorant", f"{name}-{saved.identity(saved.description(setting))}")
+
+
+def _settings(setting: Setting) -> str:
+    subject, spec = setting.subject, setting.spec
+    parts = [f"Dtypes: {', '.join(setting.dtypes)}."]
+    if spec:
+        drawn = spec.drawn(subject)
+        fixed = [f"{k}={v:g}" for k, v in spec.values(subject, {}).items() if k not in drawn]
+        parts += [f"Drawn: {', '.join(drawn) or 'nothing'}."]
+        parts += [f"Taken as fixed: {', '.join(fixed)}."] * bool(fixed)
+    return " ".join(parts + [f"May refuse: {', '.join(setting.refuses)}."] * bool(setting.refuses))

@@ -1,0 +1,182 @@
+"""What a check found, and the report of all checks."""
+
+import shlex
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from majorant_verify import display
+from majorant_verify.checking import preconditioner
+from majorant_verify.checking.claims import Mismatch
+from majorant_verify.checking.trial import Trial
+from majorant_verify.report import LawResult, Verdict
+
+_ANSWERS = {Verdict.HOLDS: True, Verdict.REFUTED: False, Verdict.VIOLATED: False}
+_SHOWN_TENSORS = 4
+
+
+@dataclass(repr=False)
+class Finding:
+    check: str
+    statement: str
+    trial: Trial
+    mismatch: Mismatch
+    source: str
+    """The text of the standalone script."""
+    advice: str = ""
+    counterexample: Path | None = None
+    script: Path | None = None
+
+    @property
+    def steps(self) -> int:
+        return self.trial.steps
+
+    @property
+    def elements(self) -> int:
+        return self.trial.elements
+
+    def __repr__(self) -> str:
+        return f"<Finding {self.check}: {self.mismatch.failure.label}>"
+
+    def __str__(self) -> str:
+        trial, found = self.trial, self.mismatch
+        tensors = [
+            f"{t.shape}" + f" {t.param} with a {t.grad} gradient" * (t[2:] != ("c", "c"))
+            for t in trial.tensors[:_SHOWN_TENSORS]
+        ] + [f"… {len(trial.tensors)} in all"] * (len(trial.tensors) > _SHOWN_TENSORS)
+        shown: dict[str, Any] = {"start": trial.start, "gradients": trial.gradients}
+        shown |= {} if trial.rates is None else {"rates": trial.rates}
+        shown |= {"steps": trial.steps} if trial.steps != len(trial.gradients) else {}
+        shown |= {"steps before saving": trial.pause} if self.check == "resume" else {}
+        hyper = ", ".join(f"{name}={value:.15g}" for name, value in trial.hyper.items())
+        lines = [self.statement, f"Input: {trial.dtype}, shapes {', '.join(tensors)}. {hyper}"]
+        for name, value in shown.items():
+            exact = (
+                value.astype(np.float32)
+                if name != "rates" and trial.dtype != "float64" and np.ndim(value)
+                else value
+            )
+            lines.append(f"  {name} = {display.shown(exact, len(name) + 7, dtype=False)}")
+        lines += ["  Each gradient overwrites the array of the last one."] * trial.reuse
+        if found.column is not None and found.form != "moved":
+            lines.append(
+                f"At step {found.step}, in element {found.element} of tensor {found.tensor}:"
+            )
+        lines += display.sides(found.failure) + [self.advice] * bool(self.advice)
+        if self.counterexample and self.script:
+            lines.append(f"Replay: majorant replay {shlex.quote(str(self.counterexample))}")
+            lines.append(f"Script: {self.script}")
+        return display.printable("\n".join(f"  {line}" for line in lines))
+
+
+@dataclass(repr=False)
+class CheckReport:
+    subject: str
+    library: str
+    spec: str | None
+    seed: int
+    settings: str = ""
+    matches: str | None = None
+    """The known rule and variant that short runs agree with, if any."""
+    results: list[LawResult] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    """Every counterexample, be it a failure or a fact about the method."""
+    warnings: list[str] = field(default_factory=list)
+    complete: bool = False
+    folder: Path | None = None
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        return {result.id: result.verdict for result in self.results}
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [f for f in self.findings if self.verdicts[f.check] is Verdict.VIOLATED]
+
+    @property
+    def ok(self) -> bool:
+        """Nothing failed or was left open, and something applied."""
+        applied = [r for r in self.results if r.verdict is not Verdict.NOT_APPLICABLE]
+        return self.complete and bool(applied) and all(result.passed for result in applied)
+
+    @property
+    def positive(self) -> bool | None:
+        """Whether the recovered H_t was positive. None if it could not be recovered."""
+        return self._answer("positive")
+
+    @property
+    def monotone(self) -> bool | None:
+        return self._answer("monotone") if self.positive is not False else None
+
+    @property
+    def bounds(self) -> list[str]:
+        """The ids of the laws whose hypotheses on H_t were seen to hold."""
+        groups = preconditioner.bounds(self.positive, self.monotone).values()
+        return [law for laws in groups for law in laws]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def __str__(self) -> str:
+        return "\n".join([self.heading(), *map(self.row, self.results), self.conclusion()])
+
+    def heading(self) -> str:
+        against = f"against {self.spec}" if self.spec else "with no spec"
+        text = f"{self.subject} ({self.library}) {against}. Seed {self.seed}.\n{self.settings}"
+        return display.printable(text)
+
+    @staticmethod
+    def row(result: LawResult) -> str:
+        count = f"{result.cases} case{'s' * (result.cases != 1)}"
+        detail = count if result.found or not result.reason else result.reason
+        return display.printable(f"  {result.id:<13} {result.verdict:<15} {detail}")
+
+    def conclusion(self) -> str:
+        lines, seen = [], dict[tuple[bytes, str], str]()
+        for finding in self.findings:
+            failed = finding in self.failures
+            first = seen.setdefault(
+                (finding.trial.key, finding.mismatch.failure.label), finding.check
+            )
+            title = (
+                "violated"
+                if failed
+                else "refuted. The spec does not promise it, so it is no failure"
+            )
+            lines.append(f"\n{finding.check}: {title}")
+            lines.append(str(finding) if first == finding.check else f"  As in {first}.")
+        lines += ["", *self.warnings, *self._rule(), *self._theorems()]
+        tally = Counter(result.verdict for result in self.results)
+        counted = ", ".join(f"{count} {verdict}" for verdict, count in tally.items())
+        headline = "PASSED" if self.ok else "FAILED" if self.complete else "INTERRUPTED"
+        lines.append(f"{headline}: {counted or 'no check finished'}. Seed {self.seed}.")
+        lines += [f"Report: {self.folder / 'report.json'}"] if self.folder else []
+        return display.printable("\n".join(lines + ["Testing is evidence, not proof."] * self.ok))
+
+    def _answer(self, check: str) -> bool | None:
+        raised = any(f.check == check and f.mismatch.form is None for f in self.findings)
+        return None if raised else _ANSWERS.get(self.verdicts.get(check, Verdict.SKIPPED))
+
+    def _rule(self) -> list[str]:
+        if self.spec is None and self.complete:
+            return [f"It matches {self.matches or 'no known rule'}."]
+        if self.matches not in (None, self.spec):
+            return [f"It does not follow {self.spec}, and matches {self.matches}."]
+        return []
+
+    def _theorems(self) -> list[str]:
+        if self.positive is None:
+            return []
+        if not self.positive:
+            return ["H_t is not positive, so none of the bounds applies."]
+        answer = {True: " and monotone", False: " and not monotone", None: ""}[self.monotone]
+        groups = preconditioner.bounds(self.positive, self.monotone).items()
+        return [f"H_t is positive{answer}. These bounds apply:"] + [
+            f"  {condition}: {', '.join(laws)}" for condition, laws in groups
+        ]

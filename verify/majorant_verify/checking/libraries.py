@@ -1,0 +1,171 @@
+"""Drives the optimizers of NumPy, CuPy, torch and optax through one interface.
+
+A library is imported only when a subject needs it.
+"""
+
+import copy
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from importlib import import_module
+from typing import Any, cast
+
+import numpy as np
+
+from majorant_verify.errors import InputError
+from majorant_verify.tolerance import Array
+from majorant_verify.views import GUARD, LAYOUTS, Arrays, Placement
+
+Factory = Callable[..., Any]
+
+
+class Stepper:
+    """A step object with its parameters. `rates`, if any, repeat as the schedule of `lr`."""
+
+    def __init__(
+        self,
+        make: Factory,
+        params: list[Any],
+        keywords: dict[str, Any],
+        rates: tuple[str, Array] | None = None,
+    ) -> None:
+        self.params = params
+        if rates:
+            name, values = rates
+            keywords = keywords | {name: lambda t: float(values[(t - 1) % len(values)])}
+        self._optimizer = make(list(params), **keywords)
+
+    @property
+    def resumable(self) -> bool:
+        return all(hasattr(self._optimizer, name) for name in ("state_dict", "load_state_dict"))
+
+    def step(self, grads: list[Any]) -> None:
+        self._optimizer.step(list(grads))
+
+    def save(self) -> Any:
+        return copy.deepcopy(self._optimizer.state_dict())
+
+    def load(self, state: Any) -> None:
+        self._optimizer.load_state_dict(state)
+
+
+class _TorchStepper(Stepper):
+    def __init__(
+        self,
+        make: Factory,
+        params: list[Any],
+        keywords: dict[str, Any],
+        rates: tuple[str, Array] | None = None,
+    ) -> None:
+        super().__init__(make, [param.detach().requires_grad_() for param in params], keywords)
+        self._rates, self._taken = rates, 0
+
+    def step(self, grads: list[Any]) -> None:
+        if self._rates:
+            # This is how torch's schedulers set the rate.
+            for group in self._optimizer.param_groups:
+                group["lr"] = float(self._rates[1][self._taken % len(self._rates[1])])
+        for param, grad in zip(self.params, grads, strict=True):
+            param.grad = grad
+        self._optimizer.step()
+        self._taken += 1
+
+
+class _OptaxStepper(Stepper):
+    resumable = True
+
+    def __init__(
+        self,
+        make: Factory,
+        params: list[Any],
+        keywords: dict[str, Any],
+        rates: tuple[str, Array] | None = None,
+    ) -> None:
+        self.params, self._apply = params, import_module("optax").apply_updates
+        if rates:
+            values = import_module("jax.numpy").asarray(rates[1])
+            keywords = keywords | {rates[0]: lambda count: values[count % len(values)]}
+        self._optimizer = make if is_transformation(make) else make(**keywords)
+        self._state = self._optimizer.init(params)
+
+    def step(self, grads: list[Any]) -> None:
+        updates, self._state = self._optimizer.update(list(grads), self._state, self.params)
+        self.params = self._apply(self.params, updates)
+
+    def save(self) -> Any:
+        return copy.deepcopy(self._state)
+
+    def load(self, state: Any) -> None:
+        self._state = state
+
+
+class Library(Arrays):
+    """NumPy, and the base of the others."""
+
+    stepper = Stepper
+    packages: tuple[str, ...] = ()
+    device: str | None = None
+
+
+class _CuPy(Library):
+    name, packages = "cupy", ("cupy-cuda12x", "cupy-cuda13x")
+
+    def __init__(self) -> None:
+        self._xp = _imported("cupy", "the CuPy build for your version of CUDA")
+
+    def read(self, array: Any) -> Array:
+        return np.asarray(self._xp.asnumpy(array))
+
+
+class _Torch(Library):
+    name, packages, stepper = "torch", ("torch",), _TorchStepper
+    layouts = tuple(layout for layout in LAYOUTS if layout != "reversed")
+
+    def __init__(self) -> None:
+        self._xp = _imported("torch", "majorant[torch]")
+
+    def place(self, values: Array, where: Placement) -> tuple[Any, Any]:
+        dtype = getattr(self._xp, values.dtype.name)
+        buffer = self._xp.full((where.size,), GUARD, dtype=dtype, device=self.device)
+        view = buffer.as_strided(values.shape, where.strides, where.offset)
+        self.write(view, values)
+        return buffer, view
+
+    # NumPy and torch have no bfloat16 in common, so the bits cross as integers.
+    def write(self, array: Any, values: Array) -> None:
+        bits = np.require(values, requirements="CW").view(f"i{values.itemsize}")
+        array.copy_(self._xp.from_numpy(bits).view(array.dtype))
+
+    def read(self, array: Any) -> Array:
+        bits = array.detach().cpu().view(getattr(self._xp, f"int{8 * array.element_size()}"))
+        return np.asarray(bits.numpy().view(str(array.dtype).removeprefix("torch.")))
+
+
+class _Optax(Library):
+    name, packages, stepper = "optax", ("optax", "jax"), _OptaxStepper
+    layouts, mutable, compiles = ("c",), False, True
+
+    def __init__(self) -> None:
+        _imported("optax", "majorant[optax]")
+        self._xp = import_module("jax")
+
+    def precision(self, dtype: np.dtype[Any]) -> AbstractContextManager[object]:
+        return cast(AbstractContextManager[object], self._xp.enable_x64(bool(dtype == np.float64)))
+
+    def place(self, values: Array, where: Placement) -> tuple[Any, Any]:
+        array = self._xp.device_put(values)
+        return array, array
+
+
+LIBRARIES = {library.name: library for library in (Library, _CuPy, _Torch, _Optax)}
+
+
+def is_transformation(value: object) -> bool:
+    """Whether this is an optax transformation that has been built, and not its factory."""
+    return not callable(value) and hasattr(value, "init") and hasattr(value, "update")
+
+
+def _imported(module: str, requirement: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(f"cannot import {module} ({error}); install {requirement}") from None

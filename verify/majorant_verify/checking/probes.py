@@ -1,0 +1,78 @@
+"""Finds out what kind of method a subject is, so that it is held only to what applies."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+
+from majorant_verify.checking.claims import agree, drift
+from majorant_verify.checking.draws import COLUMNS, Draws
+from majorant_verify.checking.reference import follows
+from majorant_verify.checking.runs import WIDEST, SubjectError, Trace, traced
+from majorant_verify.checking.specs import RULES, Spec, variants
+from majorant_verify.checking.subject import Subject
+from majorant_verify.checking.trial import Tensor, Trial, representable
+from majorant_verify.law import NotApplicable
+
+_MATCHING_TRIALS = 40
+_MATRIX = (3, 4)
+
+
+def is_repeatable(subject: Subject, draws: Draws) -> bool:
+    trial = draws.tame([_MATRIX], 4)
+    try:
+        return np.array_equal(*(traced(subject, trial).theta for _ in "ab"), equal_nan=True)
+    except SubjectError:
+        return True  # The checks will meet the exception, and report it.
+
+
+def is_elementwise(subject: Subject, draws: Draws) -> bool:
+    """Whether elements move as they do alone, whatever their neighbours and their tensor's rank."""
+    tame = draws.tame([(COLUMNS,), _MATRIX, (2, 3, 2), (2, 2, 3, 2)], 8)
+    tame = tame.but(hyper=tame.hyper | draws.only({"weight_decay": 0.1}))
+    # Clipping by a norm shows only when a neighbour is large.
+    scales = np.where(np.arange(COLUMNS) % 2, 10.0 ** min(WIDEST[tame.dtype], 12) / 16, 1)
+    uneven = tame.but(gradients=representable(tame.gradients * scales, tame.dtype))
+    try:
+        return all(_as_if_alone(subject, t, column) for t in (tame, uneven) for column in (0, 1))
+    except SubjectError:
+        return False
+
+
+def _as_if_alone(subject: Subject, trial: Trial, column: int) -> bool:
+    numbers = {"start": trial.start[[column]], "gradients": trial.gradients[:, [column]]}
+    alone = traced(subject, trial.but(tensors=(Tensor(_MATRIX),), **numbers)).only([0]).theta
+    among = traced(subject, trial)
+    copies = among.only(among.columns == column)
+    wanted = np.repeat(alone, len(copies.places), axis=1)
+    return agree("", copies, wanted, drift(wanted, trial.dtype)).mismatch() is None
+
+
+def matching_spec(
+    subject: Subject, draws: Callable[[Spec, int], Draws], first: str | None
+) -> Spec | None:
+    """The simplest known rule and variant that short runs agree with. `first` is tried first."""
+
+    @cache
+    def run(rule: str, index: int) -> tuple[Trial, Trace] | None:
+        trial = draws(Spec(rule), index).wild([_MATRIX], 6).but(reuse=False)
+        try:
+            return trial, traced(subject, trial).witnesses()
+        except SubjectError:
+            return None
+
+    def matches(spec: Spec) -> bool:
+        telling = 0
+        for found in filter(None, map(partial(run, spec.rule), range(_MATCHING_TRIALS))):
+            claim = follows(subject, spec, *found)
+            if claim.mismatch():
+                return False
+            telling += claim.telling
+        return telling >= _MATCHING_TRIALS // 4
+
+    rules = sorted(RULES, key=lambda rule: rule != first)
+    candidates = [spec for rule in rules for spec in variants(rule)]
+    try:
+        return next(filter(matches, candidates), None)
+    except NotApplicable:
+        return None

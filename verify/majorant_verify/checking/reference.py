@@ -1,0 +1,71 @@
+"""Holds each step of a run against a spec."""
+
+import numpy as np
+
+from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.checking.claims import Claim, rounded_to, where, working_dtype
+from majorant_verify.checking.runs import Trace
+from majorant_verify.checking.specs import Spec
+from majorant_verify.checking.subject import Subject
+from majorant_verify.checking.trial import Trial
+from majorant_verify.tolerance import Rounded, allowance
+
+
+def follows(
+    subject: Subject,
+    spec: Spec,
+    trial: Trial,
+    trace: Trace,
+    arithmetic: Arithmetic = Arithmetic.FAST,
+    single_state: bool = False,
+) -> Claim:
+    """Each reference step starts from the subject's own θ_t, so errors in θ do not add up.
+
+    Float64 finds the suspect, and unless the arithmetic is `FAST`, 50 digits decide on it.
+    `single_state` holds the state of a half-precision run to single precision.
+    """
+    claim = _claim(subject, spec, trial, trace, Arithmetic.FAST, single_state)
+    if arithmetic is Arithmetic.FAST or (found := claim.mismatch()) is None:
+        return claim
+    suspect = (trace.places[:, :2] == (found.tensor, found.element)).all(axis=1)
+    return _claim(subject, spec, trial, trace.only(suspect, found.step), arithmetic, single_state)
+
+
+def inputs(
+    trial: Trial, trace: Trace, lr: float, arithmetic: Arithmetic
+) -> tuple[Rounded, Rounded, Rounded]:
+    """θ_t, g_t and η_t for each step of a trace. θ_t may be a rounded copy of a wider one."""
+    rates = np.resize(lr if trial.rates is None else trial.rates, len(trace))[:, None]
+    gradients = trial.gradients[trial.rows[: len(trace)]][:, trace.columns]
+    theta, g, eta = (
+        arithmetic.given(values, working_dtype(trial.dtype))
+        for values in (trace.theta[:-1], gradients, rates)
+    )
+    return theta.computed_in(trial.dtype).stored().computed_in(g.dtype), g, eta.stored()
+
+
+def _claim(
+    subject: Subject,
+    spec: Spec,
+    trial: Trial,
+    trace: Trace,
+    arithmetic: Arithmetic,
+    single_state: bool,
+) -> Claim:
+    theta, g, lr = inputs(trial, trace, spec.values(subject, trial.hyper)["lr"], arithmetic)
+    kept_in = g.dtype if single_state else np.dtype(trial.dtype)
+    expected = spec.expected(subject, trial.hyper, theta, g, lr, kept_in)
+    if single_state:
+        expected = rounded_to(trial.dtype, expected, theta)
+    observed, known = arithmetic.given(trace.theta[1:]), np.isfinite(expected.error)
+    moves = expected.floats - theta.floats
+    return Claim(
+        f"θ = {spec}",
+        where(known, observed),
+        "=",
+        where(known, expected),
+        telling=bool(np.any(known & (abs(moves) > allowance(observed, expected)))),
+        form="move",
+        places=trace.places,
+        notes={"move": moves},
+    )

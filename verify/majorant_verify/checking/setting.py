@@ -1,0 +1,89 @@
+"""A subject with everything that it is to be checked against."""
+
+import warnings
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from majorant_verify.checking import probes
+from majorant_verify.checking.draws import Draws
+from majorant_verify.checking.specs import OwnSpec, Spec
+from majorant_verify.checking.subject import Subject
+from majorant_verify.checking.trial import DEFAULT_DTYPES, DTYPES, KINDS
+from majorant_verify.errors import InputError
+
+LARGE = 2**31 + 2**10 + 1
+
+
+@dataclass
+class Setting:
+    subject: Subject
+    spec: Spec | None = None
+    dtypes: tuple[str, ...] = DEFAULT_DTYPES
+    """The widest comes first."""
+    refuses: tuple[str, ...] = ()
+    large: int = 0
+    schedules: bool = False
+
+    def draws(self, seed: int, name: str, index: int, dtype: str, spec: Spec | None) -> Draws:
+        subject = self.subject
+        # These three mean the same to every method that has them.
+        common = [n for n in ("lr", "momentum", "weight_decay") if subject.takes(n, n == "lr")]
+        names = spec.drawn(subject) if spec else [n for n in common if n not in subject.fixed]
+        key = [seed, zlib.crc32(f"{name} {dtype}".encode()), index]
+        return Draws(key, dtype, names, spec is not None, subject.library.compiles)
+
+    @contextmanager
+    def running(self, dtype: str) -> Iterator[None]:
+        """A subject's warnings are not findings, whatever the caller's filters make of them."""
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            with self.subject.library.precision(np.dtype(dtype)):
+                yield
+
+    @cached_property
+    def repeatable(self) -> bool:
+        return self._probe(probes.is_repeatable)
+
+    @cached_property
+    def elementwise(self) -> bool:
+        return self.spec is not None or self._probe(probes.is_elementwise)
+
+    @cached_property
+    def match(self) -> Spec | None:
+        def draws(spec: Spec, index: int) -> Draws:
+            return self.draws(0, "match", index, self.dtypes[0], spec)
+
+        with self.running(self.dtypes[0]):
+            return probes.matching_spec(self.subject, draws, self.spec.rule if self.spec else None)
+
+    @property
+    def rule(self) -> Spec | None:
+        """The known rule that it is said or found to follow."""
+        return self.match if self.spec is None or isinstance(self.spec, OwnSpec) else self.spec
+
+    def _probe(self, probe: Callable[[Subject, Draws], bool]) -> bool:
+        with self.running(self.dtypes[0]):
+            return probe(self.subject, self.draws(0, "probe", 0, self.dtypes[0], None))
+
+
+def dtype_names(dtypes: Any) -> tuple[str, ...]:
+    """Takes names, or the dtypes of any of the libraries."""
+    several = isinstance(dtypes, Iterable) and not isinstance(dtypes, str)
+    given = dtypes if several else [dtypes]
+    names = {getattr(d, "__name__", str(d)).removeprefix("torch.") for d in given}
+    if not names or names - set(DTYPES):
+        raise InputError(f"dtypes must be some of {', '.join(DTYPES)}; got {sorted(names)}")
+    return tuple(name for name in DTYPES if name in names)
+
+
+def kind_names(refuses: str | Iterable[str]) -> tuple[str, ...]:
+    names = {refuses} if isinstance(refuses, str) else set(refuses)
+    if unknown := names - set(KINDS):
+        raise InputError(f"refuses must be some of {', '.join(KINDS)}; got {unknown.pop()!r}")
+    return tuple(name for name in KINDS if name in names)

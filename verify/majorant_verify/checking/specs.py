@@ -1,0 +1,213 @@
+"""What a subject is held to: a known rule in one of its variants, or the user's own function."""
+
+import inspect
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from majorant_verify.checking import addresses
+from majorant_verify.checking.claims import rounded_to
+from majorant_verify.checking.formulas import Number, State
+from majorant_verify.checking.subject import USUAL, Hyper, Subject, parameters
+from majorant_verify.errors import InputError
+from majorant_verify.law import NotApplicable
+from majorant_verify.oracles.steps import Reference, Update
+from majorant_verify.tolerance import Rounded, stack
+
+_ADAM = ("lr", "beta1", "beta2", "eps")
+RULES = {
+    "sgd": ("lr", "momentum"),
+    "adagrad": ("lr", "eps"),
+    "rmsprop": ("lr", "alpha", "eps"),
+    "adam": _ADAM,
+    "adamw": (*_ADAM, "weight_decay"),
+    "amsgrad": _ADAM,
+}
+
+_ADAMS = ("adam", "adamw", "amsgrad")
+# Each departure from torch's rule, with the rules that it fits. A variant has one from each group.
+_GROUPS: list[dict[str, tuple[str, ...]]] = [
+    {"max-before": ("amsgrad", "adamw"), "max-after": ("amsgrad", "adamw", "rmsprop")},
+    {"eps-inside-root": ("adagrad", "rmsprop", *_ADAMS), "eps-before-correction": _ADAMS},
+    {"initial-accumulator": ("adagrad", "rmsprop")},
+    {"decay-decoupled": ("sgd", "adagrad", "rmsprop", "amsgrad"), "decay-after-step": (*RULES,)},
+]
+_DEFAULTS = {"adagrad": {"eps": 1e-10, "lr": 1e-2}, "rmsprop": {"lr": 1e-2}}
+_DEFAULTS |= {"adamw": {"weight_decay": 1e-2}}
+_INITIAL = {"adagrad": 0.1, "rmsprop": 1.0}  # Those of optax and of TensorFlow 1.
+_INITIAL_KEYWORDS = ("initial_accumulator_value", "initial_scale")
+
+
+@dataclass(frozen=True)
+class Spec:
+    rule: str
+    variant: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.rule} ({', '.join(self.variant)})" if self.variant else self.rule
+
+    @property
+    def monotone(self) -> bool:
+        """Whether the rule promises that H_t never falls."""
+        return self.rule in ("sgd", "adagrad") or "max-after" in self.variant
+
+    def drawn(self, subject: Subject) -> list[str]:
+        wanted = self._wanted()
+        names = [n for n in USUAL if n in self._used() and subject.takes(n, wanted=n in wanted)]
+        return [name for name in names if name not in subject.fixed]
+
+    def values(self, subject: Subject, hyper: Hyper) -> Hyper:
+        """Every hyperparameter of the rule. One that the subject lacks has torch's default."""
+        values = self._defaults() | subject.fixed | hyper
+        try:
+            return {name: float(values[name] or 0) for name in self._used()}
+        except (TypeError, ValueError):
+            raise NotApplicable("a fixed hyperparameter is not a number") from None
+
+    def expected(
+        self, subject: Subject, hyper: Hyper, theta: Rounded, g: Rounded, lr: Rounded, dtype: Any
+    ) -> Rounded:
+        """θ after each step, from each row of `theta`. State may be kept in `dtype`."""
+        return self.updates(subject, hyper, theta, g, lr, dtype).theta
+
+    def updates(
+        self, subject: Subject, hyper: Hyper, theta: Rounded, g: Rounded, lr: Rounded, dtype: Any
+    ) -> Update:
+        initial = _initial_value(subject) or _INITIAL.get(self.rule, 0.0)
+        options = self.values(subject, hyper) | {"initial": initial}
+        zero = Rounded.of(np.zeros(g.shape[1]), g.precise, g.dtype)
+        reference = Reference(self.rule, options, zero, self.variant, np.dtype(dtype))
+        return reference.steps(theta, g, lr)
+
+    def _wanted(self) -> tuple[str, ...]:
+        return RULES[self.rule]
+
+    def _used(self) -> tuple[str, ...]:
+        return (*self._wanted(), "weight_decay")
+
+    def _defaults(self) -> dict[str, Any]:
+        return USUAL | _DEFAULTS.get(self.rule, {})
+
+
+class OwnSpec(Spec):
+    """`function(theta, g, state, **hyperparameters)` returns the new θ of one step."""
+
+    def __init__(self, function: Callable[..., Any], address: str | None = None) -> None:
+        address = address or addresses.address_of(function)
+        super().__init__(address or getattr(function, "__name__", "own reference"))
+        vars(self)["_function"] = function
+        if len(parameters(function)[0]) < 3:
+            raise InputError("a reference takes theta, g and state, then its hyperparameters")
+
+    @property
+    def monotone(self) -> bool:
+        return False
+
+    def expected(
+        self, subject: Subject, hyper: Hyper, theta: Rounded, g: Rounded, lr: Rounded, dtype: Any
+    ) -> Rounded:
+        def number(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(number, value))
+            if isinstance(value, float):
+                return Number(Rounded.of(value, g.precise, g.dtype).stored())
+            return value
+
+        values: dict[str, Any] = subject.options | self.values(subject, hyper)
+        values["betas"] = values.get("beta1"), values.get("beta2")
+        keywords = {k: number(values.get(k, default)) for k, default in self._keywords().items()}
+        state, rows = State(Number(Rounded.of(np.zeros(g.shape[1]), g.precise, g.dtype))), []
+        for t in range(len(g)):
+            state.t += 1
+            rate = {"lr": Number(lr[t, 0])} if "lr" in keywords else {}
+            try:
+                arguments = Number(theta[t]), Number(g[t]), state
+                rows.append(vars(self)["_function"](*arguments, **keywords | rate).rounded)
+            except Exception as error:
+                problem = f"{type(error).__name__}: {error}"
+                raise InputError(f"the reference {self.rule} failed: {problem}") from error
+        return rounded_to(dtype, stack(rows), theta)
+
+    def _keywords(self) -> dict[str, Any]:
+        return dict(list(parameters(vars(self)["_function"])[0].items())[3:])
+
+    def _wanted(self) -> tuple[str, ...]:
+        betas = ("beta1", "beta2") if "betas" in self._keywords() else ()
+        return (*(name for name in self._keywords() if name in USUAL), *betas)
+
+    def _used(self) -> tuple[str, ...]:
+        return ("lr", *self._wanted())
+
+    def _defaults(self) -> dict[str, Any]:
+        own = {k: v for k, v in self._keywords().items() if v is not inspect.Parameter.empty}
+        return USUAL | own | dict(zip(("beta1", "beta2"), own.get("betas", ()), strict=False))
+
+
+def chosen(subject: Subject, spec: Any, variant: str | Iterable[str] | None) -> Spec | None:
+    """The spec that `check` was asked for. With no variant, the subject's documented one."""
+    own = callable(spec) or (isinstance(spec, str) and ":" in spec)
+    if variant is not None and (own or spec is None):
+        raise InputError(f"a variant needs one of the specs {', '.join(RULES)}")
+    if spec is None:
+        return None
+    if own:
+        result: Spec = OwnSpec(spec) if callable(spec) else OwnSpec(addresses.imported(spec), spec)
+    elif isinstance(spec, str) and spec.lower() in RULES:
+        names = variant.replace(",", " ").split() if isinstance(variant, str) else variant
+        rule = spec.lower()
+        result = named(rule, _convention(subject, rule) if names is None else names)
+    else:
+        raise InputError(f"spec must be a function or one of {', '.join(RULES)}; got {spec!r}")
+    try:
+        result.values(subject, {})
+    except NotApplicable as reason:
+        raise InputError(f"{reason}; for a schedule, pass schedules=True and no lr") from None
+    return result
+
+
+def named(rule: str, names: Iterable[str]) -> Spec:
+    """`torch` stands for no departure at all."""
+    asked = set(names) - {"torch"}
+    groups = [[name for name, rules in group.items() if rule in rules] for group in _GROUPS]
+    known = [name for group in groups for name in group]
+    if unknown := asked - set(known):
+        has = ", ".join(["torch", *known])
+        raise InputError(f"{rule} has no variant {min(unknown)!r}; it has {has}")
+    for group in groups:
+        if len(clash := asked & set(group)) > 1:
+            raise InputError(f"the variants {' and '.join(sorted(clash))} exclude each other")
+    if rule == "amsgrad" and "max-after" not in asked:
+        asked.add("max-before")
+    return Spec(rule, tuple(name for name in known if name in asked))
+
+
+def variants(rule: str) -> Iterator[Spec]:
+    """Every variant of a rule, those nearest to torch's first."""
+    groups = [["torch", *(name for name, rules in g.items() if rule in rules)] for g in _GROUPS]
+    specs = dict.fromkeys(named(rule, names) for names in itertools.product(*groups))
+    yield from sorted(specs, key=lambda spec: len(spec.variant))
+
+
+def _convention(subject: Subject, rule: str) -> list[str]:
+    """What torch, optax and majorant document for their own classes, given the options."""
+    torch, optax, ours = map(subject.comes_from, ("torch", "optax", "majorant"))
+    decoupled = any(c.__name__ == "AdamW" for c in getattr(subject.core, "__mro__", ()))
+    asked_initial = any(subject.options.get(keyword) for keyword in _INITIAL_KEYWORDS)
+    holds = {
+        "max-before": torch and subject.setting("amsgrad"),
+        "max-after": (rule == "amsgrad" and (optax or ours))
+        or (ours and subject.setting("monotone")),
+        "eps-inside-root": optax and (rule == "adagrad" or subject.setting("eps_in_sqrt")),
+        "initial-accumulator": _initial_value(subject) and (optax or asked_initial),
+        "decay-decoupled": (torch or ours)
+        and (decoupled or subject.setting("decoupled_weight_decay")),
+    }
+    return [name for g in _GROUPS for name, rules in g.items() if rule in rules and holds.get(name)]
+
+
+def _initial_value(subject: Subject) -> float:
+    values = [subject.setting(keyword) for keyword in _INITIAL_KEYWORDS]
+    return next((float(value) for value in values if isinstance(value, int | float)), 0.0)

@@ -1,0 +1,195 @@
+"""The optimizer under test: its library, and the hyperparameters that it takes."""
+
+import inspect
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from majorant_verify.checking import addresses
+from majorant_verify.checking.libraries import LIBRARIES, Stepper, is_transformation
+from majorant_verify.errors import InputError
+from majorant_verify.tolerance import Array
+
+Hyper = dict[str, float]
+"""Hyperparameters under the names of `USUAL`."""
+
+USUAL: Hyper = {
+    "lr": 1e-3,
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "alpha": 0.99,
+    "momentum": 0.0,
+    "eps": 1e-8,
+    "weight_decay": 0.0,
+}
+
+_BETAS = ("beta1", "beta2")
+_ALIASES = {"lr": "learning_rate", "beta1": "b1", "beta2": "b2", "eps": "epsilon"}
+
+
+class Subject:
+    """`target` is a class, a factory, an optax transformation, or `"module:name"` for one."""
+
+    def __init__(
+        self,
+        target: Any,
+        options: Mapping[str, Any] | None = None,
+        library: str | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.address = target if isinstance(target, str) else addresses.address_of(target)
+        self.make: Any = addresses.imported(target) if isinstance(target, str) else target
+        self.options, self.built = dict(options or {}), is_transformation(self.make)
+        self.core, self._bound = self.make, dict[str, Any]()
+        while isinstance(self.core, partial):
+            self.core, self._bound = self.core.func, self.core.keywords | self._bound
+        if self.address is None and self.core is not self.make and not self.make.args:
+            self.options, self.make = self._bound | self.options, self.core
+            self.address = addresses.address_of(self.core)
+        self.name = self.address or getattr(self.core, "__qualname__", type(self.core).__name__)
+        if not (self.built or callable(self.make)):
+            raise InputError(
+                f"got an instance of {type(self.make).__name__}; pass the class, or a function "
+                "make(params, **hyperparameters)"
+            )
+        self._parameters, self._open = ({}, False) if self.built else parameters(self.make)
+
+        library = library or self._detected_library()
+        if library not in LIBRARIES:
+            raise InputError(f"library must be one of {list(LIBRARIES)}, got {library!r}")
+        if device and library != "torch":
+            raise InputError("device is for torch; choose CuPy's or JAX's in their own way")
+        self.library = LIBRARIES[library]()
+        self.library.device = device
+        if library != "optax" and self._parameters:
+            del self._parameters[next(iter(self._parameters))]
+        self._keywords = {name: self._keyword(name) for name in USUAL}
+        self.fixed = self._fixed_hyperparameters()
+        self._check_arguments()
+
+    def takes(self, name: str, wanted: bool = False) -> bool:
+        """Whether it has this hyperparameter. `**kwargs` stands only for one that is `wanted`."""
+        return self._keywords[name] in self._parameters or (self._open and wanted)
+
+    def needs(self, name: str) -> bool:
+        return self._parameters.get(self._keywords[name]) is inspect.Parameter.empty
+
+    def default(self, name: str) -> Any:
+        """What the signature says of a hyperparameter, or None."""
+        value = self._parameters.get(self._keywords[name])
+        if self._keywords[name] == "betas" and isinstance(value, tuple | list):
+            return value[_BETAS.index(name)]
+        return None if value is inspect.Parameter.empty else value
+
+    def setting(self, keyword: str) -> Any:
+        """The value that an argument will have if it is not drawn, or None."""
+        return (self._parameters | self._bound | self.options).get(keyword)
+
+    def comes_from(self, package: str) -> bool:
+        """Whether it is one of the package's own classes or functions, or a subclass of one."""
+        owners = getattr(self.core, "__mro__", [self.core])
+        return any(str(getattr(o, "__module__", "")).partition(".")[0] == package for o in owners)
+
+    def keywords(self, hyper: Hyper) -> dict[str, Any]:
+        """The arguments to build it with."""
+        if self.built:
+            return {}
+        required = {name: USUAL[name] for name in USUAL if self.needs(name)}
+        values: dict[str, Any] = required | self.fixed | hyper
+        given = {k: v for k, v in self.options.items() if not self._hyperparameters_in(k)}
+        for name, value in values.items():
+            if self._keywords[name] == "betas":
+                value = tuple(values.get(b, self.default(b) or USUAL[b]) for b in _BETAS)
+            given[self._keywords[name]] = value
+        return given
+
+    @property
+    def rate_keyword(self) -> str:
+        return self._keywords["lr"]
+
+    def start(self, params: list[Any], hyper: Hyper, rates: Array | None = None) -> Stepper:
+        schedule = None if rates is None else (self.rate_keyword, rates)
+        return self.library.stepper(self.make, params, self.keywords(hyper), schedule)
+
+    def _keyword(self, name: str) -> str:
+        optax = self.library.name == "optax"
+        alias = "decay" if optax and name == "alpha" else _ALIASES.get(name, name)
+        torch_name = "betas" if name in _BETAS else name
+        found = [keyword for keyword in (torch_name, name, alias) if keyword in self._parameters]
+        return found[0] if found else alias if optax and name != "eps" else torch_name
+
+    def _hyperparameters_in(self, keyword: str) -> tuple[str, ...]:
+        """Options may use torch's name for a hyperparameter, or the subject's own."""
+        if keyword == "betas":
+            return _BETAS
+        return tuple(name for name in USUAL if keyword in (name, self._keywords[name]))
+
+    def _fixed_hyperparameters(self) -> dict[str, Any]:
+        fixed: dict[str, Any] = {}
+        for keyword, value in (self._bound | self.options).items():
+            if keyword == "betas" and np.shape(value) != (2,):
+                raise InputError(f"betas must be a pair of numbers, got {value!r}")
+            values = value if keyword == "betas" else [value]
+            fixed |= zip(self._hyperparameters_in(keyword), values, strict=False)
+        return fixed
+
+    def _check_arguments(self) -> None:
+        for keyword in self.options:
+            names = self._hyperparameters_in(keyword)
+            known = keyword in self._parameters or (names and all(map(self.takes, names)))
+            # For a transformation that is built already, options say what it was built with.
+            if not (known or self._open or (self.built and names)):
+                takes = ", ".join(USUAL if self.built else self._parameters) or "none"
+                raise InputError(f"{self.name} has no option {keyword!r}; it takes {takes}")
+        supplied = {*self.options, *self._keywords.values()}
+        for keyword, default in self._parameters.items():
+            if default is inspect.Parameter.empty and keyword not in supplied:
+                raise InputError(f"{self.name} needs {keyword!r}; give it in options, or by --set")
+
+    def _detected_library(self) -> str:
+        torch, optax = sys.modules.get("torch"), self.comes_from("optax")
+        if torch and torch.optim.Optimizer in getattr(self.core, "__mro__", ()):
+            return "torch"
+        if optax or self.built or next(iter(self._parameters), "") in ("lr", "learning_rate"):
+            return "optax"
+        if torch and not inspect.isclass(self.core):
+            # Only its result tells what a factory makes, and torch's refuse any other array.
+            usual = USUAL | {"betas": (USUAL["beta1"], USUAL["beta2"])}
+            needed = [k for k, v in self._parameters.items() if v is inspect.Parameter.empty]
+            keywords = {key: usual[key] for key in needed if key in usual} | self.options
+            with suppress(Exception):
+                made = self.make([torch.zeros(2, 2, requires_grad=True)], **keywords)
+                if isinstance(made, torch.optim.Optimizer):
+                    return "torch"
+        return "numpy"
+
+
+def parameters(function: Any) -> tuple[dict[str, Any], bool]:
+    """Each named parameter with its default, and whether any other keyword is accepted too."""
+    found: dict[str, Any] = {}
+    for depth, signature in enumerate(_signatures(function)):
+        listed = list(signature.parameters.values())
+        # A base class has `self`, then parameters under a name of its own.
+        named = [p for p in listed[2 if depth else 0 :] if "VAR" not in p.kind.name]
+        if listed and listed[0].kind is inspect.Parameter.VAR_POSITIONAL:
+            found.setdefault("*", None)
+        found |= {p.name: p.default for p in named if p.name not in found}
+        if not any(p.kind is inspect.Parameter.VAR_KEYWORD for p in listed):
+            return found, False
+    return found, True
+
+
+def _signatures(function: Any) -> Iterable[inspect.Signature]:
+    """Its own, then those of the base classes that `**kwargs` would be passed on to."""
+    try:
+        yield inspect.signature(function)
+    except ValueError:
+        raise InputError(f"{function!r} has no signature; wrap it in a function") from None
+    owners = [c for c in getattr(function, "__mro__", ())[:-1] if "__init__" in vars(c)]
+    for base in owners[1:]:
+        if "defaults" not in (signature := inspect.signature(base.__init__)).parameters:
+            yield signature
