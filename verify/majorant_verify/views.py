@@ -2,6 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class Placement(NamedTuple):
     strides: tuple[int, ...]
 
 
+@lru_cache(4096)
 def placement(shape: tuple[int, ...], layout: str) -> Placement:
     """Code that ignores the strides stays inside the buffer, so it cannot crash the check."""
     axes = list(range(len(shape)))

@@ -55,9 +55,9 @@ def imported_for_a_file(address: str, option: str) -> Any:
     module, _, name = address.partition(":")
     if _well_formed(address) and "." not in name:
         source = own_source(module)
-        if module in _OPTIMIZER_MODULES or (source and name in _defined_in(source)):
-            if _looks_like_an_optimizer(target := imported(address)):
-                return target
+        trusted = module in _OPTIMIZER_MODULES or (source and name in _defined_in(source))
+        if trusted and _looks_like_an_optimizer(target := imported(address)):
+            return target
     raise InputError(
         f"the file asks to run {address!r}, which is not an optimizer of torch.optim, optax, "
         f"majorant or your own source files; if you trust it, pass {option} MODULE:NAME"

@@ -32,8 +32,8 @@ class Checker:
     def __init__(self, setting: Setting, seed: int, folder: Path | None) -> None:
         self.setting, self._folder = setting, folder
         subject, spec = setting.subject, setting.spec
-        self.report = CheckReport(subject.name, subject.library.name, spec and str(spec), seed)
-        self.report.folder, self.report.settings = folder, _settings(setting)
+        names = subject.name, subject.library.name, str(spec) if spec else None
+        self.report = CheckReport(*names, seed, _settings(setting), folder=folder)
 
     def run(self, checks: list[Check], write_report: bool = True) -> Iterator[LawResult]:
         """Yield each result once it is saved, so that a subject which crashes loses none."""

@@ -9,7 +9,7 @@ from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.checking.claims import Claim, agree, drift, finite, none, unit
 from majorant_verify.checking.definition import Check, Claims
 from majorant_verify.checking.draws import COLUMNS, Draws
-from majorant_verify.checking.runs import WIDEST, Run, Trace, traced
+from majorant_verify.checking.runs import WIDEST, Run, Trace, traced, witnessed
 from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.trial import Tensor, Trial, contiguous, representable, without_empty
 from majorant_verify.law import NotApplicable
@@ -59,7 +59,7 @@ def _in_views(setting: Setting, draws: Draws, index: int) -> Trial:
     if not round_:
         shapes = _VIEW_SHAPES[:4]
     elif setting.elementwise and (param == grad or "c" in (param, grad)):
-        shapes = _LARGE_VIEW_SHAPES
+        shapes = _LARGE_VIEW_SHAPES[: 2 + (param == grad)]
     trial = draws.tame(shapes, 3)
     return trial.but(tensors=tuple(t._replace(param=param, grad=grad) for t in trial.tensors))
 
@@ -122,7 +122,7 @@ def _moves(setting: Setting, trial: Trial, _: Arithmetic) -> Claims:
 
 
 def _finite(setting: Setting, trial: Trial, _: Arithmetic) -> Claims:
-    yield finite(traced(setting.subject, trial).witnesses())
+    yield finite(witnessed(setting.subject, trial))
 
 
 def _extreme(setting: Setting, draws: Draws, index: int) -> Trial:
@@ -131,9 +131,13 @@ def _extreme(setting: Setting, draws: Draws, index: int) -> Trial:
     least = np.log10(float(np.nextafter(*np.array([0, 1], trial.dtype))))
     sizes = 10 ** draws.rng.uniform(least, WIDEST[trial.dtype], draws.pick([1, len(trial.start)]))
     gradients = draws.pick([trial.gradients, np.sign(trial.gradients) * sizes])
+    if not setting.elementwise:
+        # It may multiply gradients together, and to any power, so the range of squares is not its.
+        scale = draws.spread(1e-6, 10 if trial.half else 1e4)
+        gradients = np.sign(trial.gradients) * draws.rng.uniform(1, 2, len(trial.start)) * scale
     start = draws.rng.normal(size=len(trial.start)) * draws.pick([0, 1])
     numbers = {"start": start, "gradients": gradients * (index > 1)}
-    numbers = {name: representable(values, trial.dtype) + 0.0 for name, values in numbers.items()}
+    numbers = {name: representable(values, trial.dtype) for name, values in numbers.items()}
     lr = draws.pick([0.0, 1e-3, 1e-3, 0.1])
     hyper = draws.usual_hyper(lr=lr, eps=draws.pick([1e-8, 1e-12]))
     return trial.but(hyper=hyper, reuse=False, **numbers)

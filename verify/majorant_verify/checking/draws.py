@@ -28,7 +28,7 @@ _FEW_SHAPES = ((COLUMNS,), (COLUMNS,), (3, 4))
 
 
 class Draws:
-    """`names` are the hyperparameters to draw. With no `rule`, only their usual meaning is known."""
+    """`names` are the hyperparameters to draw. With no `rule`, few of them are understood."""
 
     def __init__(
         self, seed: Sequence[int], dtype: str, names: Sequence[str], rule: bool, few_shapes: bool
@@ -37,7 +37,7 @@ class Draws:
         self._names, self._rule, self._few_shapes = names, rule, few_shapes
 
     def pick(self, items: Sequence[Item]) -> Item:
-        return items[self.rng.integers(len(items))]
+        return items[int(self.rng.integers(len(items)))]
 
     def chance(self, probability: float) -> bool:
         return bool(self.rng.random() < probability)
@@ -106,7 +106,8 @@ class Draws:
         scaled = self._stream(steps, width, 1e3) * self._scales(width, hyper.get("eps", 1e-8))
         gradients = np.sign(scaled) * np.clip(abs(scaled), 10.0**-widest, 10.0**widest)
         # From zero, a step is seen to its last digit however small it is.
-        start = self.rng.normal(size=width) * self.pick([0, 0, 1, self._scales(width, 1.0)])
+        start = self.rng.normal(size=width) * self.pick([0, 0, 1, 1])
+        start *= self._scales(width, 1.0) if self.chance(0.5) else 1
         start = np.clip(start, -(10.0**widest), 10.0**widest) * (self.rng.random(width) < 0.9)
         return self.trial(hyper, shapes, start, gradients).but(reuse=self.chance(0.5))
 
@@ -120,8 +121,8 @@ class Draws:
     def trial(
         self, hyper: Hyper, shapes: Sequence[tuple[int, ...]], start: Array, gradients: Array
     ) -> Trial:
-        numbers = (representable(values, self.dtype) + 0.0 for values in (start, gradients))
-        return Trial(self.dtype, hyper, self.tensors(shapes), *numbers, len(gradients))
+        start, gradients = (representable(values, self.dtype) for values in (start, gradients))
+        return Trial(self.dtype, hyper, self.tensors(shapes), start, gradients, len(gradients))
 
     def _decay(self) -> float:
         near_one = 1 - self.spread(1 - LARGEST_DECAY, 1)

@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from majorant_verify import display
 from majorant_verify.checking import preconditioner
-from majorant_verify.checking.claims import Mismatch
+from majorant_verify.checking.claims import Mismatch, working_dtype
 from majorant_verify.checking.trial import Trial
 from majorant_verify.report import LawResult, Verdict
 
@@ -47,19 +45,17 @@ class Finding:
             f"{t.shape}" + f" {t.param} with a {t.grad} gradient" * (t[2:] != ("c", "c"))
             for t in trial.tensors[:_SHOWN_TENSORS]
         ] + [f"… {len(trial.tensors)} in all"] * (len(trial.tensors) > _SHOWN_TENSORS)
-        shown: dict[str, Any] = {"start": trial.start, "gradients": trial.gradients}
+        shown: dict[str, Any] = {
+            name: getattr(trial, name).astype(working_dtype(trial.dtype))
+            for name in ("start", "gradients")
+        }
         shown |= {} if trial.rates is None else {"rates": trial.rates}
         shown |= {"steps": trial.steps} if trial.steps != len(trial.gradients) else {}
         shown |= {"steps before saving": trial.pause} if self.check == "resume" else {}
         hyper = ", ".join(f"{name}={value:.15g}" for name, value in trial.hyper.items())
         lines = [self.statement, f"Input: {trial.dtype}, shapes {', '.join(tensors)}. {hyper}"]
         for name, value in shown.items():
-            exact = (
-                value.astype(np.float32)
-                if name != "rates" and trial.dtype != "float64" and np.ndim(value)
-                else value
-            )
-            lines.append(f"  {name} = {display.shown(exact, len(name) + 7, dtype=False)}")
+            lines.append(f"  {name} = {display.shown(value, len(name) + 7, dtype=False)}")
         lines += ["  Each gradient overwrites the array of the last one."] * trial.reuse
         if found.column is not None and found.form != "moved":
             lines.append(

@@ -132,7 +132,7 @@ class _Torch(Library):
 
     # NumPy and torch have no bfloat16 in common, so the bits cross as integers.
     def write(self, array: Any, values: Array) -> None:
-        bits = np.require(values, requirements="CW").view(f"i{values.itemsize}")
+        bits = np.require(values, requirements=["C", "W"]).view(f"i{values.itemsize}")
         array.copy_(self._xp.from_numpy(bits).view(array.dtype))
 
     def read(self, array: Any) -> Array:

@@ -9,7 +9,7 @@ from majorant_verify.checking.claims import HALF_ROUNDINGS, Claim, step_error, u
 from majorant_verify.checking.definition import Check, Claims
 from majorant_verify.checking.draws import COLUMNS, Draws
 from majorant_verify.checking.reference import inputs
-from majorant_verify.checking.runs import Trace, traced
+from majorant_verify.checking.runs import Trace, witnessed
 from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.specs import Spec
 from majorant_verify.checking.subject import Hyper, Subject
@@ -74,7 +74,7 @@ def _momentum_of(subject: Subject, hyper: Hyper) -> tuple[Spec, Hyper]:
 
 
 def _observed(setting: Setting, trial: Trial) -> tuple[Trace, Recovered]:
-    trace = traced(setting.subject, trial).witnesses()
+    trace = witnessed(setting.subject, trial)
     return trace, recover(setting.subject, setting.rule, trial, trace)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from majorant_verify.checking.claims import agree, drift
 from majorant_verify.checking.draws import COLUMNS, Draws
 from majorant_verify.checking.reference import follows
-from majorant_verify.checking.runs import WIDEST, SubjectError, Trace, traced
+from majorant_verify.checking.runs import WIDEST, SubjectError, Trace, traced, witnessed
 from majorant_verify.checking.specs import RULES, Spec, variants
 from majorant_verify.checking.subject import Subject
 from majorant_verify.checking.trial import Tensor, Trial, representable
@@ -21,7 +21,8 @@ _MATRIX = (3, 4)
 def is_repeatable(subject: Subject, draws: Draws) -> bool:
     trial = draws.tame([_MATRIX], 4)
     try:
-        return np.array_equal(*(traced(subject, trial).theta for _ in "ab"), equal_nan=True)
+        first, second = traced(subject, trial), traced(subject, trial)
+        return np.array_equal(first.theta, second.theta, equal_nan=True)
     except SubjectError:
         return True  # The checks will meet the exception, and report it.
 
@@ -57,7 +58,7 @@ def matching_spec(
     def run(rule: str, index: int) -> tuple[Trial, Trace] | None:
         trial = draws(Spec(rule), index).wild([_MATRIX], 6).but(reuse=False)
         try:
-            return trial, traced(subject, trial).witnesses()
+            return trial, witnessed(subject, trial)
         except SubjectError:
             return None
 

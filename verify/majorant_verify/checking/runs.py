@@ -112,17 +112,25 @@ class Run:
         self._call(self._stepper.step, [view.array for view in self._grads[-1]])
         self._record()
 
-    def finish(self) -> Trace:
+    def finish(self, distinct: bool = False) -> Trace:
+        """`distinct` leaves out each element that did exactly what the last copy before it did."""
         while not self.over:
             self.step()
-        places = [np.empty((0, 3), int)]
+        width, kept, places, done = len(self._trial.start), [], [], 0
         for number, tensor in enumerate(self._trial.tensors):
-            index = np.concatenate(
-                [np.arange(*part.indices(tensor.size)) for part in _read(tensor)]
-            )
-            column = (index + tensor.first) % len(self._trial.start)
-            places.append(np.stack([np.full(len(index), number), index, column]).T)
-        return Trace(np.stack(self._history), np.concatenate(places))
+            for part in _read(tensor):
+                span = range(*part.indices(tensor.size))
+                new = np.full(len(span), not distinct)
+                new[:width] = True
+                for row in self._history if distinct and len(span) > width else ():
+                    values = row[done : done + len(span)]
+                    new[width:] |= values[width:] != values[:-width]
+                index = np.flatnonzero(new) + span.start
+                kept.append(new)
+                places.append([np.full_like(index, number), index, (index + tensor.first) % width])
+                done += len(span)
+        chosen = np.flatnonzero(np.concatenate(kept))
+        return Trace(np.array([row[chosen] for row in self._history]), np.hstack(places).T)
 
     def resume(self) -> tuple[Any, Any]:
         """Go on with a new optimizer and new arrays. Return the state as saved, and as loaded."""
@@ -179,6 +187,11 @@ class Run:
 
 def traced(subject: Subject, trial: Trial) -> Trace:
     return Run(subject, trial).finish()
+
+
+def witnessed(subject: Subject, trial: Trial) -> Trace:
+    """The trace of a few elements that stand for all."""
+    return Run(subject, trial).finish(distinct=True).witnesses()
 
 
 def _read(tensor: Tensor) -> tuple[slice, ...]:

@@ -53,8 +53,9 @@ _DIALECTS = {
 
 _FORMATS = """\
 def formats(x):
-    parts = x.values() if isinstance(x, dict) else x if isinstance(x, (list, tuple)) else None
-    return [formats(part) for part in parts] if parts else [getattr(x, a, None) for a in ("dtype", "device")]"""
+    if isinstance(x, (dict, list, tuple)):
+        return [formats(part) for part in (x.values() if isinstance(x, dict) else x)]
+    return str(getattr(x, "dtype", "")), str(getattr(x, "device", ""))"""
 
 
 def script(subject: Subject, check: Check, trial: Trial, mismatch: Mismatch) -> str:
@@ -209,7 +210,7 @@ class _Writer:
             "copy": close,
             "finite": 'assert all(abs(value) < float("inf") for value in theta), theta',
             "moved": "assert theta[-1] != theta[0], theta",
-            "outside": f"assert sum(int((b != {GUARD}).sum()) for b in buffers) <= {inside}, buffers",
+            "outside": f"assert sum(int((b != {GUARD}).sum()) for b in buffers) <= {inside}",
             "inputs": "assert all((grad == original).all() for grad, original in given), given",
             "H": "assert H > 0, H",
             "rise": f"assert last_H <= H + {tolerance!r}, (last_H, H)",

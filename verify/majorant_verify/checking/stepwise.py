@@ -1,5 +1,7 @@
 """The checks that follow every step: against the spec, or with none, against the other elements."""
 
+import math
+
 import numpy as np
 
 from majorant_verify.arithmetic import Arithmetic
@@ -7,7 +9,7 @@ from majorant_verify.checking.claims import LARGEST_DECAY, agree, drift, finite
 from majorant_verify.checking.definition import Check, Claims
 from majorant_verify.checking.draws import COLUMNS, Draws
 from majorant_verify.checking.reference import follows
-from majorant_verify.checking.runs import traced
+from majorant_verify.checking.runs import witnessed
 from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.specs import RULES
 from majorant_verify.checking.trial import Trial, representable
@@ -17,12 +19,12 @@ _ODD_SHAPES = [(), (1,), (1, 1), (3, 1), (1, 3), (2, 1, 3), (1, 2, 1, 2), (2, 1,
 _LIST_LENGTHS = (40, 130, 530)
 # Sizes are swept around these powers of two. The few are for when each size is compiled, and the
 # small for a method that may keep a matrix of all its elements.
-_POWERS, _FEW_POWERS, _SMALL_POWERS = range(3, 23), (10, 17), range(3, 8)
+_POWERS, _FEW_POWERS, _SMALL_POWERS = (*range(3, 19), 20, 22), (10, 17), (3, 5, 7)
 _LONGEST, _SHORTER = 5000, (1100, 300, 300, 300)
 
 
 def _steps(setting: Setting, trial: Trial, arithmetic: Arithmetic) -> Claims:
-    trace = traced(setting.subject, trial).witnesses()
+    trace = witnessed(setting.subject, trial)
     if setting.spec:
         yield follows(setting.subject, setting.spec, trial, trace, arithmetic)
         return
@@ -62,11 +64,12 @@ def _odd(setting: Setting, draws: Draws, index: int) -> Trial:
 
 def _sweep(setting: Setting) -> list[list[tuple[int, ...]]]:
     """The shapes of each trial of `sizes`."""
-    if not setting.elementwise:
-        return [[(2**power + 1,)] for power in _SMALL_POWERS] + [[(2, 2)] * _LIST_LENGTHS[0]]
-    if setting.subject.library.compiles:
-        return [[(2**power + 1,)] for power in _FEW_POWERS] + [[(COLUMNS,)] * _LIST_LENGTHS[1]]
-    sweep: list[list[tuple[int, ...]]] = [[(n,) for n in range(2, 67)]]
+    sweep: list[list[tuple[int, ...]]]
+    if not setting.elementwise or setting.subject.library.compiles:
+        powers = _FEW_POWERS if setting.elementwise else _SMALL_POWERS
+        sweep = [[(2**power + 1,)] for power in powers]
+        return [*sweep, [(COLUMNS,)] * _LIST_LENGTHS[0]]
+    sweep = [[(n,) for n in range(2, 67)]]
     sweep += [[(2 + i % 3,) for i in range(length)] for length in _LIST_LENGTHS]
     sweep += [[(10**power,)] for power in range(2, 7)]
     for power in _POWERS:
@@ -80,14 +83,14 @@ def _sweep(setting: Setting) -> list[list[tuple[int, ...]]]:
 
 def _sized(setting: Setting, draws: Draws, index: int) -> Trial:
     shapes = _sweep(setting)[index]
-    trial = _telling_run(setting, draws, shapes, 3)
-    if setting.spec and trial.elements < 2**14 and draws.chance(0.5):
-        return trial.but(steps=8)
-    return trial
+    steps = 3 if math.prod(shapes[0]) < 2**17 else 2
+    # The widest dtype is sure to see each size, so the others can try it on any input.
+    anything = draws.dtype != setting.dtypes[0] and draws.chance(0.4)
+    return (_run if anything else _telling_run)(setting, draws, shapes, steps)
 
 
 def _long(setting: Setting, draws: Draws, index: int) -> Trial:
-    """A first gradient, then a cycle. Some columns start with a spike, and one then falls silent."""
+    """A first gradient, then a cycle. Some columns start with a spike, and one falls silent."""
     trial = draws.tame([(COLUMNS,)] if index == 0 else draws.shapes(), draws.between(6, 30))
     trial = trial.but(steps=_SHORTER[index - 1] if index else _LONGEST, head=1)
     if not setting.spec:
@@ -105,7 +108,7 @@ def _long(setting: Setting, draws: Draws, index: int) -> Trial:
 
 def _memory(setting: Setting, trial: Trial, arithmetic: Arithmetic) -> Claims:
     assert setting.spec is not None
-    trace = traced(setting.subject, trial).witnesses()
+    trace = witnessed(setting.subject, trial)
     yield follows(setting.subject, setting.spec, trial, trace, arithmetic, single_state=True)
 
 

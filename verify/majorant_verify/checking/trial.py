@@ -81,7 +81,8 @@ class Trial:
     def from_case(cls, case: Case) -> "Trial":
         """Raises `ValueError`, `TypeError` or `KeyError` if the case is malformed."""
         tensors = tuple(Tensor(**(t | {"shape": tuple(t["shape"])})) for t in case["tensors"])
-        trial = cls(**(case | {"tensors": tensors, "hyper": dict(case["hyper"])}))
+        converted: Case = {"tensors": tensors, "hyper": dict(case["hyper"])}
+        trial = cls(**(case | converted))
         counts = [trial.steps - 1, trial.head, trial.pause]
         counts += [number for t in tensors for number in (t.first, *t.shape)]
         arrays = [(trial.start, 1), (trial.gradients, 2), (trial.rates, 1)]
@@ -104,8 +105,8 @@ def _is_array(value: object, ndim: int) -> bool:
 
 
 def representable(values: Any, dtype: str) -> Array:
-    """Float64 values that the dtype holds exactly."""
-    return np.asarray(values, np.float64).astype(dtype).astype(np.float64)
+    """Float64 values that the dtype holds exactly, with no negative zero."""
+    return np.asarray(values, np.float64).astype(dtype).astype(np.float64) + 0.0
 
 
 def without_empty(trial: Trial) -> Trial:

@@ -1,0 +1,14 @@
+"""Faults in the diagonal optimizers, for the law that sends them through `check`."""
+
+from faults import Fault
+
+# fmt: off
+FAULTS = [
+    Fault("check.diagonal", "decay of AdamW coupled", "optim/presets.py",
+          "decoupled=True", "decoupled=False"),
+    Fault("check.diagonal", "strided parameter not written back", "optim/tensors.py",
+          "np.copyto(tensor.param, tensor.flat_param)", "pass"),
+    Fault("check.diagonal", "loaded arrays ignored", "optim/diagonal.py",
+          "np.copyto(target, arrays[key])", "pass"),
+]
+# fmt: on
