@@ -2,22 +2,25 @@
 
 import json
 import os
+import pkgutil
 import re
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
+import faults
 import majorant as mj
 from command import results
-from faults import preconditioners, svm
 from majorant_verify import casefile
 from majorant_verify.judge import judge
 from majorant_verify.law import all_laws
 
-FAULTS = preconditioners.FAULTS + svm.FAULTS
+AREAS = [module.name for module in pkgutil.iter_modules(faults.__path__) if module.name[0] != "_"]
+FAULTS = [fault for area in AREAS for fault in import_module(f"faults.{area}").FAULTS]
 
 
 def test_every_law_has_a_fault():

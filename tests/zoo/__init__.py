@@ -14,8 +14,9 @@ class Entry(NamedTuple):
     kind: str = ""
 
 
-def first_failure(entry, seed):
-    """Run the checks in their order, and stop at the first that fails. Return its finding."""
+def first_failure(entry, seed, first=()):
+    """The finding of the first check that fails. Those in `first` run before the others."""
     checker, checks = prepared(entry.subject, entry.spec, seed=seed, out=False, **entry.settings)
+    checks.sort(key=lambda check: check.id not in first)
     failures = (failure for _ in checker.run(checks) for failure in checker.report.failures)
     return next(failures, None)

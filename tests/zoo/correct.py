@@ -158,7 +158,9 @@ def _entry(subject, spec=None, **settings):
 
 
 CORRECT = [
-    _entry(plain.Adam, "adam", schedules=True, dtypes=["float64", "float32", "float16", "bfloat16"]),
+    _entry(
+        plain.Adam, "adam", schedules=True, dtypes=["float64", "float32", "float16", "bfloat16"]
+    ),
     _entry(Interpolating, "adam"),
     _entry(Folded, "adamw", schedules=True),
     _entry(NarrowScalars, "adam"),

@@ -68,7 +68,8 @@ plant("rate_capped", "rmsprop", MOVE, "move = min(lr, 5) * self.direction(s, g)"
 plant("huge_gradients_clipped", "adam", GRADIENT, f"np.clip({GRADIENT}, -1e30, 1e30)")
 plant("step_clipped", "adam", MOVE, "move = lr * np.clip(self.direction(s, g), -100, 100)")
 plant("zero_gradient_skips_the_step", "adam", STATE, STATE, "if not grad.any(): continue")
-plant("zero_entries_not_decayed", "rmsprop", "self.alpha * s", "(self.alpha + (1 - self.alpha) * (g == 0)) * s")
+plant("zero_entries_not_decayed", "rmsprop", "self.alpha * s",
+      "(self.alpha + (1 - self.alpha) * (g == 0)) * s")
 plant("zero_rate_skips_the_state", "adam", RATE, RATE, "if callable(self.lr) and not lr: return",
       schedules=True)
 plant("seventeenth_step_doubled", "sgd", MOVE, MOVE + " * (1 + (self.t == 17))")
@@ -81,8 +82,10 @@ plant("maximum_after_correction", "amsgrad", PEAK, "c2 = 1 - self.betas[1] ** se
       's["peak"] = np.maximum(s["peak"], s["v"] / c2)', 'return s["peak"] * c2')
 plant("decay_coupled", "adamw", "decoupled = True", "decoupled = False")
 plant("decay_decoupled", "adam", "decoupled = False", "decoupled = True")
-plant("decay_after_the_step", "adamw", WRITE, "p[...] = theta - move * (1 - lr * self.weight_decay)")
-plant("accumulator_starts_high", "adagrad", "np.zeros(p.shape, dtype)", "np.full(p.shape, 0.1, dtype)")
+plant("decay_after_the_step", "adamw", WRITE,
+      "p[...] = theta - move * (1 - lr * self.weight_decay)")
+plant("accumulator_starts_high", "adagrad", "np.zeros(p.shape, dtype)",
+      "np.full(p.shape, 0.1, dtype)")
 
 plant = kind("state not kept")
 plant("maximum_in_a_temporary", "amsgrad", PEAK, 'return np.maximum(s["peak"], s["v"])')
@@ -91,7 +94,8 @@ plant("maximum_of_the_last_two", "amsgrad", PEAK, 'last, s["peak"] = s["peak"], 
 plant("state_filed_by_shape", "adam", STATE,
       "s = self.state[[q.shape for q in self.params].index(p.shape)]")
 plant("counter_advances_for_each_tensor", "adam", STATE, STATE, "self.t += i > 0")
-plant("state_shared_by_instances", "adam", STATES, "SHARED.setdefault('all', [])[:] = map(self.fresh, params)",
+plant("state_shared_by_instances", "adam", STATES,
+      "SHARED.setdefault('all', [])[:] = map(self.fresh, params)",
       "self.state = SHARED['all']")
 plant("rate_shared_by_instances", "sgd", STATES, STATES, "type(self).lr = vars(self).pop('lr')",
       spec=False)
@@ -104,8 +108,10 @@ plant("noise_from_a_global_generator", "sgd", MOVE, MOVE + " * (1 + 1e-6 * np.ra
 plant = kind("paths disagree")
 plant("vector_tail_dropped", "adam", WRITE, "n = p.size // 8 * 8 if p.size > 64 else p.size",
       "p.flat[:n] = (theta - move).flat[:n]")
-plant("chunk_edge_skipped", "adam", WRITE, "move = np.array(move)", "move.flat[65535::65536] = 0", WRITE)
-plant("full_last_chunk_lost", "sgd", WRITE, "if p.size and p.size % 4096 == 0: move.flat[-4096:] = 0", WRITE)
+plant("chunk_edge_skipped", "adam", WRITE, "move = np.array(move)",
+      "move.flat[65535::65536] = 0", WRITE)
+plant("full_last_chunk_lost", "sgd", WRITE,
+      "if p.size and p.size % 4096 == 0: move.flat[-4096:] = 0", WRITE)
 plant("chunks_overlap", "rmsprop", WRITE, "if p.size > 2**20: move.flat[2**20] *= 2", WRITE)
 plant("fused_path_forgets_decay", "adamw", DECAY, "if p.size < 1000: " + DECAY)
 plant("long_list_cut_short", "adam", STATE, STATE, "if i >= 110: break")
@@ -135,7 +141,8 @@ plant("parameter_rebound", "adam", WRITE, "self.params[i] = theta - move", spec=
 
 plant = kind("precision")
 plant("state_in_float32", "adam", STATE_DTYPE, "np.float32")
-plant("correction_in_float32", "adam", CORRECTIONS, "(float(np.float32(1 - b**t)) for b in (b1, b2))")
+plant("correction_in_float32", "adam", CORRECTIONS,
+      "(float(np.float32(1 - b**t)) for b in (b1, b2))")
 plant("root_in_float16", "rmsprop", '(self.eps + np.sqrt(s["v"]))',
       '(self.eps + np.sqrt(s["v"]).astype("f2").astype(g.dtype))')
 plant("rate_in_float32", "sgd", MOVE, "move = float(np.float32(lr)) * self.direction(s, g)")
@@ -145,21 +152,25 @@ plant("fourth_power_overflows", "adam", SECOND, 's["v"] = b2 * s["v"] + (1 - b2)
 plant("slightly_short_step", "adam", MOVE, MOVE + " * (1 - 1e-12)")
 plant("eps_vanishes_in_float16", "adam", STATE_DTYPE, "p.dtype", dtypes=["float16"])
 plant("moment_stalls_in_bfloat16", "adam", SECOND,
-      's["v"] = (b2 * s["v"] + (1 - b2) * g * g).astype("bfloat16").astype("f4")', dtypes=["bfloat16"])
+      's["v"] = (b2 * s["v"] + (1 - b2) * g * g).astype("bfloat16").astype("f4")',
+      dtypes=["bfloat16"])
 
 plant = kind("long runs")
 plant("counter_stalls_at_256", "adam", CLOCK, "self.betas, min(self.t, 256)")
 plant("counter_stalls_at_2048", "adam", CLOCK, "self.betas, min(self.t, 2048)")
 plant("counter_wraps_at_4096", "amsgrad", CLOCK, "self.betas, (self.t - 1) % 4096 + 1")
-plant("float32_counter_stalls", "adam", CLOCK, "self.betas, min(self.t, 2048) if g.itemsize == 4 else self.t")
-plant("momentum_reset_every_1000", "sgd", BALL, BALL + ' - self.momentum * s["m"] * (self.t % 1000 == 0)')
+plant("float32_counter_stalls", "adam", CLOCK,
+      "self.betas, min(self.t, 2048) if g.itemsize == 4 else self.t")
+plant("momentum_reset_every_1000",
+      "sgd", BALL, BALL + ' - self.momentum * s["m"] * (self.t % 1000 == 0)')
 plant("maximum_forgotten_after_500", "amsgrad", PEAK,
       's["peak"] = np.maximum(s["peak"] * (self.t % 500 > 0), s["v"])')
 
 plant = kind("resume")
 plant("counter_not_loaded", "adam", 'self.t = saved["t"]', "pass")
 plant("counter_saved_as_a_byte", "adam", '"t": self.t', '"t": self.t % 256')
-plant("maximum_not_loaded", "amsgrad", LOAD, 'self.state = [s | {"peak": 0 * s["v"]} for s in saved["state"]]')
+plant("maximum_not_loaded", "amsgrad", LOAD,
+      'self.state = [s | {"peak": 0 * s["v"]} for s in saved["state"]]')
 plant("state_loaded_as_float32", "adam", LOAD,
       'self.state = [{k: np.array(x, "f4") for k, x in s.items()} for s in saved["state"]]')
 plant("state_loaded_as_float64", "rmsprop", LOAD,
@@ -168,14 +179,17 @@ plant("load_does_nothing", "sgd", LOAD, "pass", spec=False)
 
 plant = kind("32-bit indices")
 # The same faults with 24 bits, so that they fit in a test's memory.
-plant("updates_stop_at_the_index_limit", "sgd", WRITE, "move = np.array(move)", "move.flat[2**23:] = 0", WRITE,
+plant("updates_stop_at_the_index_limit", "sgd", WRITE, "move = np.array(move)",
+      "move.flat[2**23:] = 0", WRITE,
       large=2**23 + 1025)
-plant("size_wraps_at_the_index_limit", "sgd", WRITE, "if p.size < 2**23: " + WRITE, large=2**23 + 1025)
+plant("size_wraps_at_the_index_limit", "sgd", WRITE,
+      "if p.size < 2**23: " + WRITE, large=2**23 + 1025)
 
 plant = kind("schedules")
 plant("divides_by_the_first_rate", "adamw", DECAY, "first = self.lr(1) if callable(self.lr) else 1",
       "theta = theta * (1 - lr / first * first * self.weight_decay)", schedules=True)
-plant("schedule_a_step_behind", "adam", "self.lr(self.t)", "self.lr(max(self.t - 1, 1))", schedules=True)
+plant("schedule_a_step_behind", "adam", "self.lr(self.t)", "self.lr(max(self.t - 1, 1))",
+      schedules=True)
 plant("rate_inside_the_momentum", "sgd", MOVE, "move = self.direction(s, lr * g)", schedules=True)
 plant("zero_rate_divides", "adam", MOVE, "move = self.direction(s, g) / (1 / lr)")
 

@@ -48,12 +48,12 @@ class Reference:
             self._state["v"] = self._kept(zero + self._h["initial"])
 
     def step(self, theta: Rounded, g: Rounded, lr: Rounded) -> Update:
-        self._t += 1
+        self._t, self._by_rows = self._t + 1, False
         return self._update(theta, g, lr, self._t)
 
     def steps(self, theta: Rounded, g: Rounded, lr: Rounded) -> Update:
         """Many steps at once, with time as the first axis. Each starts from its own row of θ."""
-        first, self._t = self._t + 1, self._t + len(g)
+        first, self._t, self._by_rows = self._t + 1, self._t + len(g), True
         return self._update(theta, g, lr, np.arange(first, self._t + 1)[:, None])
 
     def _update(self, theta: Rounded, g: Rounded, lr: Rounded, t: Any) -> Update:
@@ -112,10 +112,11 @@ class Reference:
         self, key: str, advance: Callable[[Rounded, Rounded], Rounded], inputs: Rounded
     ) -> Rounded:
         """Advance a piece of state by one input, or by each row of them. Return what it became."""
-        if len(inputs.shape) == len(self._zero.shape):
-            self._state[key] = advance(self._state[key], inputs)
-            return self._state[key]
-        return stack([self._carry(key, advance, inputs[t]) for t in range(len(inputs))])
+        states = [self._state[key]]
+        for row in (inputs[t] for t in range(len(inputs))) if self._by_rows else [inputs]:
+            states.append(advance(states[-1], row))
+        self._state[key] = states[-1]
+        return stack(states[1:]) if self._by_rows else states[-1]
 
     def _kept(self, value: Rounded) -> Rounded:
         if self._foreign is None or self._foreign == value.dtype:
