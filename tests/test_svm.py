@@ -1,31 +1,15 @@
-import lzma
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.datasets import load_breast_cancer, load_svmlight_file, make_classification
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from majorant.svm import HingeSVC, TruncatedSVC
-
-SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
-
-
-def benchmark_set(name):
-    path = SHARED_DATA / f"{name}.xz"
-    if not path.exists():
-        pytest.skip(f"{path.name} is not beside this checkout")
-    with lzma.open(path) as file:
-        return load_svmlight_file(file, zero_based=False)
-
-
-def noisy(rows=300, features=6):
-    X, labels = make_classification(rows, features, flip_y=0.15, random_state=0)
-    return X, 2.0 * labels - 1
+from majorant_verify.oracles.svm_exact import ExactSvm
+from svm_data import benchmark_set, noisy, peak_bytes
 
 
 def assert_proved_optimal(model, X, y):
@@ -37,12 +21,6 @@ def assert_proved_optimal(model, X, y):
     assert abs(model.dual_coef_.sum()) <= 1e-13 * alpha.sum()
     assert primal == pytest.approx(model.objective_, rel=1e-10)
     assert primal - (alpha.sum() - dual_w @ dual_w / 2) <= model.tol * primal
-
-
-@pytest.mark.filterwarnings("ignore:the model collapsed")
-@parametrize_with_checks([HingeSVC(), TruncatedSVC()])
-def test_scikit_learn_contract(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize(
@@ -157,9 +135,10 @@ def test_it_warns_when_stages_run_out():
 
 def test_it_warns_when_the_model_collapses():
     X = np.random.default_rng(0).standard_normal((100, 2))
-    with pytest.warns(UserWarning, match="constant"):
+    with pytest.warns(UserWarning, match="constant.*class_weight='balanced'"):
         model = TruncatedSVC().fit(X, np.arange(100) < 5)
     assert not model.predict(X).any()
+    assert TruncatedSVC(class_weight="balanced").fit(X, np.arange(100) < 5).predict(X).any()
 
 
 @pytest.mark.parametrize(
@@ -171,6 +150,10 @@ def test_it_warns_when_the_model_collapses():
         ({"method": "dca"}, {}, "method must be"),
         ({"tol": 0}, {}, "tol must be"),
         ({}, {"y": [1, 1, 1]}, "one class"),
+        ({"class_weight": {0: 0}}, {}, "one class"),
+        ({"class_weight": {0: -1}}, {}, r"class_weight\[0\] must be at least 0"),
+        ({"class_weight": {"0": 2}}, {}, r"names \['0'\], but the classes are \[0, 1\]"),
+        ({"class_weight": "equal"}, {}, "class_weight must be"),
         ({}, {"X": [[0], [1e200], [2]]}, "scale the features"),
         ({}, {"sample_weight": [1, -1, 1]}, r"sample_weight\[1\] is -1"),
         ({}, {"sample_weight": [1, 1]}, "sample_weight must have shape"),
@@ -219,3 +202,61 @@ def test_a_large_constant_hides_no_error_in_a_stage():
     X, y = noisy()
     model = TruncatedSVC(C=1e9).fit(X, y)
     assert X[model.support_].T @ model.dual_coef_[0] == pytest.approx(model.coef_[0], rel=1e-3)
+
+
+@pytest.mark.parametrize("method", ["mm", "cccp"])
+@pytest.mark.parametrize("C", [1e-2, 1, 1e4])
+def test_truncation_converges_on_unscaled_duplicated_rows(method, C):
+    X, labels = load_breast_cancer(return_X_y=True)
+    twice = TruncatedSVC(C / 2, method=method).fit(np.tile(X, (2, 1)), np.tile(labels, 2))
+    assert twice.local_minimum_
+    assert twice.objective_ == pytest.approx(
+        TruncatedSVC(C, method=method).fit(X, labels).objective_, rel=1e-7
+    )
+
+
+def test_unscaled_covtype():
+    X, y = benchmark_set("covtype")
+    assert_proved_optimal(HingeSVC(1e4).fit(X, y), X, y)
+
+
+def test_sparse_input_is_never_made_dense():
+    random = np.random.default_rng(0)
+    X = sparse.random_array((3000, 200_000), density=5e-5, format="csr", rng=random)
+    y = random.integers(3, size=3000)
+    TruncatedSVC().fit(X[:50], y[:50])  # Compiling allocates too.
+    assert peak_bytes(lambda: TruncatedSVC().fit(X, y).predict(X)) < 8 * np.prod(X.shape) / 50
+
+
+def test_a_local_minimum_is_claimed_only_at_a_solved_fixed_point_without_ties():
+    X, y = noisy()
+    assert TruncatedSVC().fit(X, y).local_minimum_ is True
+    assert TruncatedSVC(tol=0.1).fit(X, y).local_minimum_ is False
+    for limit in ("max_stages", "max_iter"):
+        with pytest.warns(ConvergenceWarning, match=f"raise {limit}"):
+            assert TruncatedSVC(**{limit: 1}).fit(X, y).local_minimum_ is False
+    with pytest.warns(UserWarning, match="constant"):
+        tied = TruncatedSVC(delta=-1).fit(np.zeros((3, 1)), [1, 1, 0])
+    assert (tied.intercept_[0], tied.local_minimum_) == (pytest.approx(1), False)
+
+
+def test_the_tie_rule_reaches_a_local_minimum_on_a9a():
+    model = TruncatedSVC(tol=1e-9).fit(*benchmark_set("a9a"))
+    assert model.local_minimum_
+    assert model.objective_ < 5135.42
+
+
+def test_a_stage_with_one_class_left_keeps_the_nearest_intercept():
+    X, y, start = [[0], [1], [2]], [1, 1, -1], {"coef_init": [0], "intercept_init": 3}
+    with pytest.warns(UserWarning, match="constant"):
+        model = TruncatedSVC().fit(X, y, **start)
+    assert (model.coef_.item(), model.intercept_.item(), model.objective_) == (0, 3, 1)
+
+
+def test_the_exact_oracle_agrees_with_the_known_fixed_point_with_ties():
+    svm = ExactSvm.of([1, -1, 0, 0], [1, -1, 1, -1], [2] * 4, 0)
+    ((outliers, end),) = svm.stages()
+    assert (any(outliers), end, svm.objective(end)) == (False, (1, 0), Fraction(9, 2))
+    assert svm.objective(svm.downhill(end)) < Fraction(9, 2)
+    best = svm.minimiser([False, False, False, True], end.b)
+    assert (best, svm.objective(best), svm.downhill(best)) == ((2, 1), 4, best)

@@ -1,23 +1,17 @@
 """Fits the library's SVMs on a case, and restates each stage for the oracles."""
 
 import warnings
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from hypothesis import strategies as st
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 import majorant as mj
-import majorant_strategies as ms
 from majorant_verify.arithmetic import Arithmetic, MalformedResult
-from majorant_verify.law import Case, NotApplicable
-from majorant_verify.oracles.svm import Point, Svm
-from majorant_verify.realdata import Dataset
+from majorant_verify.law import Case, Comparison, NotApplicable
+from majorant_verify.oracles.svm import Point, Svm, balancing_factors
 from majorant_verify.tolerance import Array, Rounded
-
-# The solver changes its method for data this wide.
-_WIDE_COPIES = 160
 
 
 class Stage(NamedTuple):
@@ -36,6 +30,26 @@ class Fit(NamedTuple):
     model: Any
 
 
+def restated(
+    arithmetic: Arithmetic,
+    X: Any,
+    y: Array,
+    sample_weight: Array,
+    method: str,
+    options: dict[str, Any],
+) -> Svm:
+    """A `class_weight` among the options is "balanced", or the weights of −1 and +1 in a list."""
+    if len(np.unique(y[sample_weight > 0])) < 2:
+        raise NotApplicable("both classes have weight")
+    weights, class_weight = arithmetic.given(sample_weight), options.get("class_weight")
+    if class_weight == "balanced":
+        weights = weights * balancing_factors(y, weights)
+    elif class_weight:
+        weights = weights * np.where(y < 0, *class_weight)
+    costs = weights * options["C"]
+    return Svm(sparse.coo_array(X), y, costs, options.get("delta", 0.0), method == "cccp")
+
+
 def fit(
     arithmetic: Arithmetic,
     X: Any,
@@ -47,10 +61,9 @@ def fit(
     intercept_init: float = 0.0,
 ) -> Fit:
     """`method` is "hinge" or one of `TruncatedSVC`'s."""
-    if len(np.unique(y[sample_weight > 0])) < 2:
-        raise NotApplicable("both classes have weight")
-    costs = arithmetic.given(sample_weight) * options["C"]
-    svm = Svm(sparse.coo_array(X), y, costs, options.get("delta", 0.0), method == "cccp")
+    svm = restated(arithmetic, X, y, sample_weight, method, options)
+    if isinstance(pair := options.get("class_weight"), list):
+        options = options | {"class_weight": {-1: pair[0], 1: pair[1]}}
     init: dict[str, Any] = (
         {} if coef_init is None else {"coef_init": coef_init, "intercept_init": intercept_init}
     )
@@ -82,37 +95,19 @@ def fit(
     return Fit(svm, start, stages, model)
 
 
-@st.composite
-def svm_cases(
-    draw: st.DrawFn,
-    methods: tuple[str, ...] = ("mm", "cccp"),
-    *,
-    cut_short: bool = False,
-    wide: bool = False,
-) -> Case:
-    """Arguments for `fit`. With `cut_short`, stages may end long before they are solved."""
-    X, y, weights = draw(ms.labelled_data())
-    if wide:
-        X = np.tile(X, _WIDE_COPIES) / 16
-    method = draw(st.sampled_from(methods))
-    options: dict[str, Any] = {"C": draw(ms.scales(4))}
-    if method != "hinge":
-        options["delta"] = draw(st.sampled_from([0.0, -1.0, 0.5]) | st.floats(-4, 0.99))
-    options["tol"] = draw(st.sampled_from([1e-8, 1e-8, 1e-3, 0.5]))
-    if cut_short:
-        options["max_iter"] = draw(st.sampled_from([5000, 5000, 1, 2, 5]))
-    data: Case = {
-        "X": sparse.csr_array(X) if draw(st.booleans()) else X,
-        "y": y,
-        "sample_weight": weights,
-    }
-    if not wide and draw(st.booleans()):
-        start = draw(ms.real_arrays(X.shape[1] + 1))
-        data |= {"coef_init": start[:-1], "intercept_init": float(start[-1])}
-    return data | {"method": method, "options": options}
+def fixed_point(run: Fit) -> Stage:
+    """The last stage, if its outliers are those of its own solution, up to ties."""
+    last = run.stages[-1]
+    if run.svm.misplaced(last.point, last.outliers):
+        raise NotApplicable("the run ends at a fixed point")
+    return last
 
 
-def real_svm_cases(data: Dataset) -> Iterator[Case]:
-    for method, delta in [("mm", 0.0), ("cccp", -1.0)]:
-        rows = {"X": data.X, "y": data.y, "sample_weight": np.ones(len(data.y))}
-        yield rows | {"method": method, "options": {"C": 1.0, "delta": delta}}
+def restart(stage: Stage) -> Case:
+    return {"coef_init": stage.point.w.floats, "intercept_init": stage.intercept}
+
+
+def none_of(arithmetic: Arithmetic, what: str, count: ArrayLike) -> Comparison:
+    """`count` is a number, or a mask."""
+    found, zero = arithmetic.given(np.asarray(count).sum()), arithmetic.given(0)
+    return Comparison(f"{what} = 0", found, "=", zero, telling=False)

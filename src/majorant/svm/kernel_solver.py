@@ -44,12 +44,13 @@ class KernelSolver:
         y, (beta, updates) = boxes.y, self._by_libsvm(boxes)
         beta = y * boxes.balanced(np.clip(y * beta, boxes.lower, boxes.upper))
         point = self.start_at(y, beta, start.intercept)
-        least_gap, idle_rounds = np.inf, 0
+        least_gap, highest_floor, idle_rounds = np.inf, -np.inf, 0
         while True:
             point = self._with_best_intercept(boxes, point, start.intercept)
             floor = float(point.alpha.sum()) - point.regulariser
             gap = relative_gap(_ceiling(boxes, point), floor)
-            least_gap, idle_rounds = (gap, 0) if gap < least_gap else (least_gap, idle_rounds + 1)
+            idle_rounds = 0 if gap < least_gap or floor > highest_floor else idle_rounds + 1
+            least_gap, highest_floor = min(gap, least_gap), max(floor, highest_floor)
             if gap <= self._tol or updates >= self._max_updates or idle_rounds == _IDLE_ROUNDS:
                 break
             point, made = self._refined(boxes, point, self._max_updates - updates)
@@ -88,12 +89,12 @@ class KernelSolver:
     def _refined(self, boxes: Boxes, point: Solution, updates_left: int) -> tuple[Solution, int]:
         """Solve for the rows that add to the gap or are near the margin, holding the others."""
         y, alpha, residuals = boxes.y, point.alpha, point.residuals
-        shortfall = np.maximum(boxes.upper * residuals, 0) - alpha * residuals
-        active = (shortfall > 0) | ((alpha > 0) & (alpha < boxes.upper))
-        order = np.argsort(np.where(active, -shortfall, np.abs(residuals)))
-        rows = order[boxes.upper[order] > 0][: min(active.sum() + _NEAREST_ROWS, _LARGEST_BLOCK)]
+        wrong = np.where(residuals > 0, alpha < boxes.upper, alpha > 0)
+        order = np.argsort(np.where(wrong, -1, 1) * np.abs(residuals))
+        near = order[boxes.upper[order] > 0][: wrong.sum() + _NEAREST_ROWS]
+        enough = self._tol * abs(point.value - boxes.constant) / boxes.upper[near].sum() / 2
+        rows = near[:_LARGEST_BLOCK]
         ends = (y * boxes.upper)[rows]
-        enough = self._tol * abs(point.value - boxes.constant) / np.abs(ends).sum() / 2
         beta, block, slopes = point.w.copy(), point.w[rows], (y * residuals)[rows]
         limits = (np.minimum(ends, 0), np.maximum(ends, 0), max(enough, point.margin_error))
         made = _update_pairs(self._block(rows), block, slopes, *limits, updates_left)
@@ -111,8 +112,8 @@ class KernelSolver:
     def _with_best_intercept(self, boxes: Boxes, point: Solution, preferred: float) -> Solution:
         b = boxes.best_intercept(point.intercept, point.residuals, preferred, point.margin_error)
         residuals = point.residuals - boxes.y * (b - point.intercept)
-        value = point.regulariser + boxes.loss(residuals) + boxes.constant
-        return replace(point, intercept=b, residuals=residuals, value=value)
+        moved = replace(point, intercept=b, residuals=residuals)
+        return replace(moved, value=boxes.value(moved))
 
     def _point(self, y: Array, beta: Array, b: float, residuals: Array) -> Solution:
         regulariser = float(beta @ (y * (1 - residuals) - b)) / 2

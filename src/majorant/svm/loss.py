@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from majorant._checks import Array
-from majorant.svm.problem import Boxes
+from majorant.svm.problem import Boxes, Solution
 
 # A margin this close to δ is a tie. A bare u < δ would let rounding choose, and can cycle.
 TIE = 1e-6
@@ -22,6 +22,9 @@ class TruncatedLoss:
 
     def value(self, residuals: Array) -> float:
         return float((self.costs * np.clip(residuals, 0, self._cap)).sum())
+
+    def objective(self, at: Solution) -> float:
+        return at.regulariser + self.value(at.residuals)
 
     def outliers(self, residuals: Array) -> Array:
         return np.asarray((residuals > self._cap) & (self.costs > 0))

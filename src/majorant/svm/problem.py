@@ -46,6 +46,9 @@ class Boxes:
     def loss(self, residuals: Array) -> float:
         return float(np.maximum(self.lower * residuals, self.upper * residuals).sum())
 
+    def value(self, at: Solution) -> float:
+        return at.regulariser + self.loss(at.residuals) + self.constant
+
     def doubt(self, residuals: Array, error: float) -> float:
         """The loss that rounding may hide in rows on their kink. It matters when C is huge."""
         near = np.flatnonzero(np.abs(residuals) < _NEAR_KINK * error)

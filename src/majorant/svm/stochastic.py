@@ -26,6 +26,7 @@ OPTIMIZERS: dict[str, tuple[Any, float]] = {
 
 # The iterate of step t has a weight of about t to this power in the average.
 _RECENCY = 8
+_LARGEST_DRIFT = 2.0
 
 
 class Settings(NamedTuple):
@@ -45,21 +46,30 @@ class State:
     """For each feature, the sum of the squares of its entries."""
     entries: Array
     """For each feature, how many entries were not zero."""
-    optimizer: dict[str, Any] = field(default_factory=dict)
+    optimizer: str
+    optimizer_state: dict[str, Any] = field(default_factory=dict)
     steps: int = 0
     rows: int = 0
     total_cost: float = 0.0
 
     @classmethod
-    def zero(cls, problems: int, features: int) -> Self:
+    def zero(cls, problems: int, features: int, optimizer: str) -> Self:
         shape = (problems, features + 1)
-        return cls(np.zeros(shape), np.zeros(shape), np.zeros(features), np.zeros(features))
+        per_feature = (np.zeros(features), np.zeros(features))
+        return cls(np.zeros(shape), np.zeros(shape), *per_feature, optimizer)
+
+    def units(self) -> Array:
+        """(w, b) divided by θ."""
+        spread = np.sqrt(self.squares / np.maximum(self.entries, 1))
+        return np.append(1 / np.where(spread > 0, spread, 1), 1.0)
 
 
 class Descent:
     """Adds rows to the objective, and steps on a copy of the state: a failure loses nothing."""
 
     def __init__(self, settings: Settings, before: State, data: Rows, targets: Targets) -> None:
+        if settings.optimizer != before.optimizer:
+            raise ValueError(f"this model began with optimizer={before.optimizer!r}; call fit anew")
         self._settings, self._data, self._costs = settings, data, targets.costs
         self._signs = [targets.signs(problem) for problem in targets.problems]
         self._rows = np.flatnonzero(targets.costs)
@@ -69,12 +79,13 @@ class Descent:
         state.entries += entries
         state.rows += len(self._rows)
         state.total_cost += float(targets.costs.sum())
-        spread = np.sqrt(state.squares / np.maximum(state.entries, 1))
-        self._units = np.append(1 / np.where(spread > 0, spread, 1), 1.0)
+        self._units = state.units()
+        # A drift in a feature's scale leaves w as it is. After a jump, the old w means little.
+        state.theta *= np.minimum(before.units() / self._units, _LARGEST_DRIFT)
         make, default_rate = OPTIMIZERS[settings.optimizer]
         self._optimizer = make(state.theta, settings.lr or default_rate)
         if state.steps:
-            self._optimizer.load_state_dict(state.optimizer)
+            self._optimizer.load_state_dict(state.optimizer_state)
 
     def run(self, passes: int, random: np.random.RandomState) -> State:
         size = self._settings.batch_size
@@ -82,7 +93,7 @@ class Descent:
             order = random.permutation(self._rows)
             for start in range(0, len(order), size):
                 self._step(order[start : start + size])
-        self._state.optimizer = self._optimizer.state_dict()
+        self._state.optimizer_state = self._optimizer.state_dict()
         return self._state
 
     def _step(self, rows: Array) -> None:

@@ -97,8 +97,7 @@ class Truncation:
 
     def _surrogate(self, solved: Stage) -> mm.Surrogate[Stage]:
         def value(stage: Stage) -> float:
-            boxes, at = self._loss.surrogate(solved.outliers), stage.solution
-            return at.regulariser + boxes.loss(at.residuals) + boxes.constant
+            return self._loss.surrogate(solved.outliers).value(stage.solution)
 
         return mm.Surrogate(value, lambda: solved)
 
@@ -107,8 +106,7 @@ class Truncation:
 
     def _solve(self, outliers: Array, start: Solution) -> Stage:
         found = self._solver(self._loss.surrogate(outliers), start)
-        objective = found.regulariser + self._loss.value(found.residuals)
-        return Stage(outliers, found, objective, self._problem)
+        return Stage(outliers, found, self._loss.objective(found), self._problem)
 
 
 def _digest(mask: Array) -> bytes:

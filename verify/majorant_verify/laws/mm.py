@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 import majorant as mj
 import majorant_strategies as ms
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.fits import fit, real_svm_cases, svm_cases
+from majorant_verify.fits import fit
 from majorant_verify.law import Case, Comparison, Search, Sides, law
 from majorant_verify.oracles.losses import scores
+from majorant_verify.svmcases import real_svm_cases, svm_cases
 from majorant_verify.tolerance import Array, Rounded
 
 _MAX_STEPS = 6

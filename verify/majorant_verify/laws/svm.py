@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.fits import fit, real_svm_cases, svm_cases
+from majorant_verify.certificates import dual_bound, reach
+from majorant_verify.fits import fit, none_of, restart
 from majorant_verify.law import Comparison, Search, Sides, Undecided, law
 from majorant_verify.oracles import convex
+from majorant_verify.svmcases import real_svm_cases, svm_cases, tie_cases
 from majorant_verify.tolerance import stack
 
 _METHODS = ("hinge", "mm", "cccp")
@@ -31,20 +33,11 @@ _MOST_QP_ROWS = 100
 def stage(arithmetic: Arithmetic, **case: Any) -> Sides:
     svm, _, stages, model = fit(arithmetic, **case)
     unsolved = False
-    for number, (outliers, point, b, alpha, reported, gap) in enumerate(stages, 1):
+    for number, solved in enumerate(stages, 1):
+        outliers, point, _, alpha, reported, gap = solved
         name, value = f"stage {number}", svm.surrogate(point, outliers)
         yield Comparison(f"{name}: its reported value = its surrogate", reported, "=", value)
-
-        multipliers, (lower, upper) = (
-            arithmetic.given(alpha),
-            map(arithmetic.given, svm.box(outliers)),
-        )
-        yield Comparison(f"{name}: the box's lower end ≤ α", lower.stored(), "≤", multipliers)
-        yield Comparison(f"{name}: α ≤ the box's upper end", multipliers, "≤", upper.stored())
-        imbalance = (multipliers * svm.y).sum()
-        yield Comparison(f"{name}: Σ α_i y_i = 0", imbalance, "=", arithmetic.given(0))
-        claimed, dual = value * (1 - gap), svm.dual(alpha, outliers)
-        dual = dual.widened(imbalance.error * abs(b))
+        claimed, dual = value * (1 - gap), (yield from dual_bound(arithmetic, svm, solved, name))
         yield Comparison(f"{name}: value·(1 − gap) ≤ the dual at α", claimed, "≤", dual)
 
         if len(alpha) > _MOST_QP_ROWS:
@@ -88,5 +81,42 @@ def descent(arithmetic: Arithmetic, **case: Any) -> Sides:
         yield Comparison(f"F after stage {number} ≤ F before it", after, "≤", before, ranked=ranked)
     if truncated:
         fewest = min(svm.misplaced(stages[-1].point, stage.outliers) for stage in stages)
-        label = "rows by which the final outliers differ from any stage's = 0"
-        yield Comparison(label, arithmetic.given(fewest), "=", arithmetic.given(0), False)
+        label = "rows by which the final outliers differ from any stage's"
+        yield none_of(arithmetic, label, fewest)
+
+
+@law(
+    "svm.finite",
+    "The stages end before any set of outliers comes twice, and a new fit from a fixed point stays "
+    "there. Of the intercepts that are best for its w, a stage takes the one nearest the last.",
+    Search(svm_cases(), share=0.7),
+    Search(tie_cases(), share=0.3),
+    hypotheses="To stay: no margin is so close to δ that the duality gap leaves its side open.",
+    about="code",
+    real_cases=real_svm_cases,
+)
+def finite(arithmetic: Arithmetic, **case: Any) -> Sides:
+    svm, _, stages, model = fit(arithmetic, **case)
+    distinct = {stage.outliers.tobytes() for stage in stages}
+    yield none_of(arithmetic, "stages that repeat a set of outliers", len(stages) - len(distinct))
+    yield none_of(arithmetic, "n_iter_ − the number of stages", model.n_iter_ - len(stages))
+    yield none_of(arithmetic, "runs that last until max_stages", len(stages) >= model.max_stages)
+
+    previous = case.get("intercept_init", 0.0)
+    for number, (outliers, point, b, *_) in enumerate(stages, 1):
+        w = point.w.floats
+        nearest = float(np.clip(previous, *svm.intercepts(w, outliers)))
+        least, value = (svm.surrogate(at, outliers) for at in (svm.point(w, nearest), point))
+        yield Comparison(f"stage {number}: its value ≤ that at the best b", value, "≤", least)
+        moved, needed = (abs(arithmetic.given(end) - previous) for end in (b, nearest))
+        needed = needed.widened(svm.score_error(w, max(abs(b), abs(previous))))
+        yield Comparison(f"stage {number}: b's move ≤ the shortest to a best b", moved, "≤", needed)
+        previous = b
+
+    last = stages[-1]
+    if not svm.misplaced(last.point, last.outliers) and not svm.tied(last.point).any():
+        first, *later = fit(arithmetic, **case | restart(last)).stages
+        if not svm.tied(last.point, reach=reach(svm, last) + reach(svm, first)).any():
+            changed = first.outliers != last.outliers
+            yield none_of(arithmetic, "outliers that a new fit from the end changes", changed)
+            yield none_of(arithmetic, "further stages of a new fit from the end", len(later))

@@ -32,7 +32,7 @@ class Svm:
         return Point(weights, (scores + b) * self.y)
 
     def objective(self, at: Point) -> Rounded:
-        return self._total(at, (1 - at.margins).maximum(0).minimum(self._cap))
+        return self._total(at, truncated_hinge(at.margins, self.delta))
 
     def surrogate(self, at: Point, outliers: Array) -> Rounded:
         dropped = self._cap + (at.margins - 1).maximum(0) if self.cccp else self._cap
@@ -43,11 +43,36 @@ class Svm:
         distance = abs(at.margins - self.delta)
         return (self.costs * distance * (distance.floats - distance.error <= TIE)).sum()
 
+    def outliers(self, at: Point) -> Array:
+        return np.asarray((at.margins.floats < self.delta) & (self.costs.floats > 0))
+
+    def tied(self, at: Point, *, surely: bool = False, reach: float = 0.0) -> Array:
+        """The rows of positive cost that may be, or `surely` are, within `reach` of a tie."""
+        above = at.margins - self.delta
+        limit = TIE + reach + (-SAFETY if surely else SAFETY) * above.error
+        return np.asarray((abs(above.floats) <= limit) & (self.costs.floats > 0))
+
     def misplaced(self, at: Point, outliers: Array) -> int:
         """How many rows that are not tied the mask has on the wrong side of δ."""
-        above = at.margins - self.delta
-        clear = (abs(above.floats) > TIE + SAFETY * above.error) & (self.costs.floats > 0)
-        return int(np.count_nonzero(clear & (outliers != (above.floats < 0))))
+        wrong = (outliers != self.outliers(at)) & (self.costs.floats > 0)
+        return int(np.count_nonzero(wrong & ~self.tied(at)))
+
+    def intercepts(self, w: Array, outliers: Array, flat: float = 0.0) -> tuple[float, float]:
+        """The ends of the interval of b on which the surrogate's slope is within ±`flat`."""
+        lower, upper = self.box(outliers)
+        kinks = self.y - self.X.tocsr() @ w
+        order = np.argsort(kinks)
+        edges = np.concatenate([[-np.inf], kinks[order], [np.inf]])
+        # Each row's slope in b to the left of its kink, and to the right.
+        left, right = np.where(self.y > 0, [-upper, -lower], [lower, upper])[:, order]
+        slopes = np.append(0, right.cumsum()) + np.append(left[::-1].cumsum()[::-1], 0)
+        return edges[np.argmax(slopes >= -flat)], edges[::-1][np.argmax(slopes[::-1] <= flat)]
+
+    def score_error(self, w: Array, b: float) -> float:
+        """A bound on the rounding of any row's margin, in whatever way the terms are grouped."""
+        peaks = np.zeros(len(w))
+        np.maximum.at(peaks, self.X.col, abs(self.X.data))
+        return float(Rounded.of(np.append(peaks * abs(w), [1, abs(b)]), False).sum().error)
 
     def box(self, outliers: Array) -> tuple[Array, Array]:
         costs = self.costs.floats
@@ -64,6 +89,17 @@ class Svm:
 
     def _total(self, at: Point, losses: Rounded) -> Rounded:
         return (at.w * at.w).sum() / 2 + (self.costs * losses).sum()
+
+
+def truncated_hinge(margins: Rounded, delta: float) -> Rounded:
+    return (1 - margins).maximum(0).minimum(1 - Rounded.of(delta, margins.precise))
+
+
+def balancing_factors(y: Array, weights: Rounded) -> Rounded:
+    """For each row, the class weight that gives both classes half of the total weight."""
+    negative, positive = ((weights * (y == label)).sum() for label in (-1, 1))
+    own_class: Rounded = negative * (y < 0) + positive * (y > 0)
+    return weights.sum() / (2 * own_class)
 
 
 def _sum_by(groups: Array, terms: Rounded, length: int) -> Rounded:

@@ -52,6 +52,8 @@ def training_classes(y: Array, path: Path) -> list[str]:
     if len(blank := np.flatnonzero(y == "")):
         raise FileError(f"row {blank[0] + 1} of {path} has no label")
     classes = labels.classes_of(y)
+    if broken := [label for label in classes if "\n" in label]:
+        raise FileError(f"{path} has a label with a line break, {broken[0][:60]!r}")
     if len(classes) < 2:
         raise FileError(f"every row of {path} has the label {classes[0]}; two classes are needed")
     if len(classes) > max(_MANY_CLASSES, len(y) / 2):

@@ -15,9 +15,9 @@ def spelled(numbers: Array) -> Array:
 
 
 def classes_of(labels: Array) -> list[str]:
-    """The first spelling of each label, with numbers in their order and then text in its."""
+    """The first spelling of each label, sorted as the estimators sort them."""
     first = {_meaning(label): label for label in pd.unique(labels)[::-1]}
-    return [first[meaning] for meaning in sorted(first)]
+    return sorted(first.values())
 
 
 def encoded(labels: Array, classes: list[str]) -> Array:
@@ -27,10 +27,10 @@ def encoded(labels: Array, classes: list[str]) -> Array:
     return np.asarray(np.array([places.get(_meaning(label), -1) for label in distinct])[codes])
 
 
-def _meaning(label: str) -> tuple[Decimal, str]:
+def _meaning(label: str) -> Decimal | str:
     try:
         if (number := Decimal(label)).is_finite():
-            return number, ""
+            return number
     except InvalidOperation:
         pass
-    return Decimal("Infinity"), label.lower() if label.lower() in ("true", "false") else label
+    return label.lower() if label.lower() in ("true", "false") else label

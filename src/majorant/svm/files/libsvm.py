@@ -51,7 +51,7 @@ def _explained(error: Exception, path: Path, lines: _Lines) -> str:
     cause = str(error)[: 2 * _LONGEST_QUOTE]
     if isinstance(error, OverflowError):
         cause = f"an index is beyond {np.iinfo(np.int32).max}"
-    elif "values to unpack" in cause:
+    elif "to unpack" in cause:
         cause = "a feature lacks its colon"
     return (
         f"{place} is not in LIBSVM format ('label index:value ...', all numbers): {cause}. "

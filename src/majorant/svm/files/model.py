@@ -56,7 +56,7 @@ def fit_model(
         estimator.gamma = gamma_for(estimator.gamma, X, np.ones(len(y)))
     used = _used_columns(X) if sparse.issparse(X) else np.arange(width)
     rows = narrowed(X, used) if sparse.issparse(X) else X
-    estimator.fit(rows, labels.encoded(y, classes), on_stage=on_stage)
+    estimator.fit(rows, np.array(classes)[labels.encoded(y, classes)], on_stage=on_stage)
     found = sparse.csr_array(estimator.coef_ if linear else estimator.support_vectors_)
     vectors = sparse.csr_array(
         (found.data, used[found.indices], found.indptr), shape=(found.shape[0], width)

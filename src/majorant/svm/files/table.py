@@ -88,9 +88,7 @@ def _read_rows(file: Any, path: Path, header: _Header, label: str, decimal: str)
     """The rows that are not blank, indexed by line, with the columns numbered."""
     width = len(header.names)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             frame = pd.read_csv(
                 file,
                 sep=header.delimiter,
@@ -102,7 +100,7 @@ def _read_rows(file: Any, path: Path, header: _Header, label: str, decimal: str)
                 na_values=[""],
                 skipinitialspace=True,
                 skip_blank_lines=False,
-                float_precision="round_trip",
+                low_memory=False,  # Which could give the parts of a column different types.
             )
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         cause = f"below its header on line {header.line}: {str(error).strip()}"
@@ -116,7 +114,7 @@ def _read_rows(file: Any, path: Path, header: _Header, label: str, decimal: str)
 def _numbers(column: Any, decimal: str) -> Array:
     if not pd.api.types.is_numeric_dtype(column):
         text = column.astype(str).str.strip().str.lower().replace({"true": "1", "false": "0"})
-        if decimal != "." and column.dtype != object:
+        if decimal != ".":
             text = text.str.translate({ord("."): "?", ord(decimal): "."})
         column = pd.to_numeric(text, errors="coerce")
     return np.asarray(column, np.float64)
@@ -126,9 +124,9 @@ def _bad_cell(cells: Any, path: Path, name: str, decimal: str) -> FileError:
     value, place = cells.iloc[0], f"line {cells.index[0]} of {path}"
     if pd.isna(value):
         return FileError(f"{place} has no value in the column {name!r}; fill it or drop the row")
-    remedy = f"encode the column as numbers, or train with --ignore {name!r}"
+    remedy = f"write the column as plain numbers, or train with --ignore {name!r}"
     if decimal == "." and "," in str(value):
-        remedy = "if that is a decimal comma, pass --decimal ','"
+        remedy = "for decimal commas pass --decimal ',', and write no thousands separators"
     return FileError(
         f"{place} has {str(value)!r} in the column {name!r}, which is no finite number; {remedy}"
     )

@@ -1,0 +1,42 @@
+"""Data and checks that the tests of the SVMs share."""
+
+import lzma
+import tracemalloc
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_svmlight_file, make_classification
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@cache
+def benchmark_set(name, features=None):
+    path = SHARED_DATA / f"{name}.xz"
+    if not path.exists():
+        pytest.skip(f"{path.name} is not beside this checkout")
+    with lzma.open(path) as file:
+        return load_svmlight_file(file, n_features=features, zero_based=False)
+
+
+def noisy(rows=300, features=6):
+    X, labels = make_classification(rows, features, flip_y=0.15, random_state=0)
+    return X, 2.0 * labels - 1
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def flipped_blobs(classes, rows=400):
+    """Well separated classes, their true labels, and labels of which every tenth is wrong."""
+    truth = np.arange(rows) // 7 % classes
+    X = 6 * np.eye(classes)[truth] + np.random.default_rng(0).standard_normal((rows, classes)) / 2
+    return X, truth, (truth + (np.arange(rows) % 10 == 0)) % classes

@@ -1,0 +1,48 @@
+"""What the α and the duality gap of an SVM's stage prove."""
+
+from collections.abc import Generator
+
+import numpy as np
+
+from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.fits import Stage
+from majorant_verify.law import Comparison
+from majorant_verify.oracles.svm import Point, Svm
+from majorant_verify.tolerance import SAFETY, Rounded
+
+
+def reach(svm: Svm, stage: Stage) -> float:
+    """How far a margin may be from that of an exact minimiser, given the stage's gap.
+
+    The surrogate is 1-strongly convex in w, and the best b follows a quantile of the scores.
+    """
+    value = svm.surrogate(stage.point, stage.outliers)
+    excess = float(stage.gap * value.floats + SAFETY * value.error)
+    largest_norm = np.sqrt(np.bincount(svm.X.row, svm.X.data**2).max(initial=0))
+    rounding = SAFETY * svm.score_error(stage.point.w.floats, stage.intercept)
+    return float(2 * largest_norm * np.sqrt(2 * excess) + rounding)
+
+
+def lowest_surrogate(svm: Svm, fixed: Stage, at: Point) -> Rounded:
+    """How low either method's surrogate can be at this point, given a fixed point's gap.
+
+    The two agree until an outlier's margin passes 1. Beyond that, convexity extends the bound.
+    """
+    here, there = fixed.point.margins.floats, at.margins.floats
+    passing = fixed.outliers & (there > 1) & svm.cccp
+    stretch = float(np.max((there - here) / (1 - here), where=passing, initial=1.0))
+    value = svm.surrogate(fixed.point, fixed.outliers)
+    return (value * (1 - fixed.gap * stretch)).widened(value.error * stretch)
+
+
+def dual_bound(
+    arithmetic: Arithmetic, svm: Svm, stage: Stage, name: str
+) -> Generator[Comparison, None, Rounded]:
+    """Yield that the stage's α is feasible, and return the lower bound that it then proves."""
+    alpha, dropped = arithmetic.given(stage.alpha), stage.outliers
+    lower, upper = -svm.costs * (dropped & svm.cccp), svm.costs * ~dropped
+    yield Comparison(f"{name}: the box's lower end ≤ α", lower, "≤", alpha)
+    yield Comparison(f"{name}: α ≤ the box's upper end", alpha, "≤", upper)
+    imbalance = (alpha * svm.y).sum()
+    yield Comparison(f"{name}: Σ α_i y_i = 0", imbalance, "=", arithmetic.given(0))
+    return svm.dual(stage.alpha, dropped).widened(imbalance.error * abs(stage.intercept))

@@ -1,0 +1,79 @@
+"""Strategies and real-data cases for the laws of the SVM: arguments for `fits.fit`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+from scipy import sparse
+
+import majorant_strategies as ms
+from majorant_verify.law import Case
+from majorant_verify.realdata import Dataset
+
+DELTAS = st.sampled_from([0.0, -1.0, 0.5]) | st.floats(-4, 0.99)
+
+_CLASS_WEIGHTS = st.sampled_from([None, None, None, "balanced", "balanced", [1.0, 3.0], [0.1, 1.0]])
+# The solver changes its method for data this wide.
+_WIDE_COPIES = 160
+
+
+@st.composite
+def svm_cases(
+    draw: st.DrawFn,
+    methods: tuple[str, ...] = ("mm", "cccp"),
+    *,
+    cut_short: bool = False,
+    wide: bool = False,
+    starts: bool = True,
+    rows: st.SearchStrategy[int] | None = None,
+) -> Case:
+    """With `cut_short`, stages may end long before they are solved."""
+    X, y, weights = draw(ms.labelled_data(rows=rows))
+    if wide:
+        X = np.tile(X, _WIDE_COPIES) / 16
+    method = draw(st.sampled_from(methods))
+    options: dict[str, Any] = {"C": draw(ms.scales(4))}
+    if method != "hinge":
+        options["delta"] = draw(DELTAS)
+    options["tol"] = draw(st.sampled_from([1e-8, 1e-8, 1e-3, 0.5]))
+    if class_weight := draw(_CLASS_WEIGHTS):
+        options["class_weight"] = class_weight
+    if cut_short:
+        options["max_iter"] = draw(st.sampled_from([5000, 5000, 1, 2, 5]))
+    data: Case = {
+        "X": sparse.csr_array(X) if draw(st.booleans()) else X,
+        "y": y,
+        "sample_weight": weights,
+    }
+    if starts and not wide and draw(st.booleans()):
+        start = draw(ms.real_arrays(X.shape[1] + 1))
+        data |= {"coef_init": start[:-1], "intercept_init": float(start[-1])}
+    return data | {"method": method, "options": options}
+
+
+@st.composite
+def tie_cases(draw: st.DrawFn, methods: tuple[str, ...] = ("mm", "cccp")) -> Case:
+    """One feature of small integers, on which margins often equal δ exactly."""
+    rows = st.tuples(st.integers(-2, 2), st.sampled_from([1, -1]))
+    drawn = [(draw(st.integers(-2, 2)), label) for label in (1, -1)]
+    x, y = np.array(drawn + draw(st.lists(rows, min_size=2, max_size=6)), float).T
+    options = {"C": float(draw(st.integers(1, 4))), "delta": draw(st.sampled_from([0.0, -1.0]))}
+    data = {"X": x[:, None].copy(), "y": y.copy(), "sample_weight": np.ones(len(y))}
+    return data | {"method": draw(st.sampled_from(methods)), "options": options}
+
+
+@st.composite
+def point_cases(draw: st.DrawFn) -> Case:
+    """A problem with two points, `start` and `comparator`. No model is fitted to it."""
+    case = draw(svm_cases(starts=False) | tie_cases())
+    for name in ("start", "comparator"):
+        point = draw(ms.real_arrays(case["X"].shape[1] + 1)) * draw(ms.scales(2))
+        case |= {name: point[:-1], f"{name}_intercept": float(point[-1])}
+    return case
+
+
+def real_svm_cases(data: Dataset) -> Iterator[Case]:
+    for method, delta in [("mm", 0.0), ("cccp", -1.0)]:
+        rows = {"X": data.X, "y": data.y, "sample_weight": np.ones(len(data.y))}
+        yield rows | {"method": method, "options": {"C": 1.0, "delta": delta}}
