@@ -88,9 +88,15 @@ def _family_steps(
     arithmetic: Arithmetic, family: str, A: Array, c: Array, start: Array, stride: float
 ) -> Iterator[_Step | Comparison]:
     problem, points = _Problem(_FAMILIES[family], A, c), [start]
+    anchors: list[Array] = []
+
+    def majorize(at: Array) -> mj.mm.Surrogate[Array]:
+        anchors.append(at)
+        return problem.majorize(at, stride)
+
     result = mj.mm.minimize(
         lambda z: float(problem.objective(_plain(z)).floats),
-        lambda at: problem.majorize(at, stride),
+        majorize,
         start,
         max_steps=_MAX_STEPS,
         scale=float(abs(A).sum() ** 2 + abs(c).sum()),
@@ -104,6 +110,8 @@ def _family_steps(
     for r, (recorded, value) in enumerate(zip(result.history, f, strict=True)):
         yield Comparison(f"history[{r}] = f(z_{r})", arithmetic.given(recorded), "=", value, False)
     for r, (old, new) in enumerate(pairwise(z)):
+        anchor = arithmetic.given(anchors[r])
+        yield Comparison(f"the point of surrogate {r + 1} = z_{r}", anchor, "=", old, False)
         g_before, g_after = problem.surrogate(old, old), problem.surrogate(new, old)
         yield _Step(f[r], g_before, g_after, f[r + 1], arithmetic.given(0))
 

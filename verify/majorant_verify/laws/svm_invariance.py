@@ -73,8 +73,8 @@ def _cases(draw: st.DrawFn) -> Case:
     "Integer weights equal repeated rows, and dense equals sparse. Permuting the rows, rotating or "
     "translating the features and swapping the labels change the model only as they must.",
     Search(_cases()),
-    hypotheses="At no stage is a margin so close to δ that the duality gaps leave its side open, "
-    "and for a translation b is unique.",
+    hypotheses="The runs are compared until a stage has a margin so close to δ that the duality "
+    "gaps leave its side open, or, for a translation, a b that is not unique.",
     about="code",
 )
 def invariance(
@@ -106,12 +106,12 @@ def invariance(
         yield Comparison(f"{name}: ‖change of w‖²/4 ≤ the gaps", moved, "≤", gaps, False)
 
         if change == "translate" and not _unique_intercept(one.svm, old):
-            raise NotApplicable("b is unique")
+            return
         distance = max(distance, reach(one.svm, old) + reach(other.svm, new))
         margins = old.point.margins[sources].widened(distance / SAFETY)
         yield Comparison(f"{name}: the margins are the same", new.point.margins, "=", margins)
         if one.svm.tied(old.point, reach=distance).any():
-            raise NotApplicable("no margin is close to δ")
+            return
     yield none_of(arithmetic, "the change in n_iter_", one.model.n_iter_ - other.model.n_iter_)
 
 

@@ -1,6 +1,7 @@
 """The claim that ties refute."""
 
 from fractions import Fraction
+from functools import lru_cache
 from itertools import compress
 from typing import Any
 
@@ -9,7 +10,6 @@ from majorant_verify.fits import fit, restated
 from majorant_verify.law import Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.oracles.svm_exact import ExactSvm
 from majorant_verify.svmcases import tie_cases
-from majorant_verify.tolerance import Rounded
 
 
 @law(
@@ -20,21 +20,24 @@ from majorant_verify.tolerance import Rounded
 def local_minimum_with_ties(arithmetic: Arithmetic, **case: Any) -> Sides:
     """The oracle runs the stages in rational arithmetic, and looks downhill from where they end."""
     svm = restated(arithmetic, **case)
-    exact = ExactSvm.of(case["X"][:, 0], svm.y, svm.costs.floats, svm.delta)
-    stages = list(exact.stages())
+    stages, *values = _exact_run(ExactSvm.of(case["X"][:, 0], svm.y, svm.costs.floats, svm.delta))
+    there, nearby = (arithmetic.given(f.numerator) / f.denominator for f in values)
+    if arithmetic.uses_library:
+        # The library would go on to move the tied rows, which the paper's method does not.
+        model = fit(
+            arithmetic, **case | {"options": case["options"] | {"max_stages": stages}}
+        ).model
+        there = arithmetic.given(model.objective_).widened(model.tol * there.floats)
+    yield Comparison("F at the fixed point ≤ F a short way from it", there, "≤", nearby)
+
+
+@lru_cache(maxsize=1)  # A failing case is evaluated four times in a row.
+def _exact_run(svm: ExactSvm) -> tuple[int, Fraction, Fraction]:
+    """The number of stages, F at the fixed point, and F downhill from it if there is a way down."""
+    stages = list(svm.stages())
     for dropped, z in stages:
         # The paper takes such a row back at once, and the library leaves it out at first.
-        if any(row.margin(z) == exact.delta for row in compress(exact.rows, dropped)):
+        if any(row.margin(z) == svm.delta for row in compress(svm.rows, dropped)):
             raise NotApplicable("no outlier comes back to exactly δ")
     end = stages[-1][1]
-    there, nearby = (_given(arithmetic, exact.objective(z)) for z in (end, exact.downhill(end)))
-    if arithmetic.uses_library:
-        run = fit(arithmetic, **case)
-        found = run.stages[: len(stages)][-1]
-        slack = run.model.tol * found.value.floats
-        there = arithmetic.given(run.model.history_[: len(stages)][-1]).widened(slack)
-    yield Comparison("F at the fixed point ≤ F along any short way from it", there, "≤", nearby)
-
-
-def _given(arithmetic: Arithmetic, value: Fraction) -> Rounded:
-    return arithmetic.given(value.numerator) / value.denominator
+    return len(stages), svm.objective(end), svm.objective(svm.downhill(end))

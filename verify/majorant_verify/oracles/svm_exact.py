@@ -28,13 +28,13 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class ExactSvm:
-    rows: list[Row]
+    rows: tuple[Row, ...]
     delta: Fraction
 
     @classmethod
     def of(cls, x: Array, y: Array, costs: Array, delta: float) -> Self:
         rows = zip(map(Fraction, x), map(int, y), map(Fraction, costs), strict=True)
-        return cls([Row(*row) for row in rows], Fraction(delta))
+        return cls(tuple(Row(*row) for row in rows), Fraction(delta))
 
     def objective(self, z: Line) -> Fraction:
         return z.w**2 / 2 + sum(r.cost * min(r.hinge(z), 1 - self.delta) for r in self.rows)
