@@ -1,17 +1,20 @@
-"""A hinge SVM at C = 1, beside LIBLINEAR as scikit-learn ships it. Each keeps its own tolerance."""
+"""A hinge SVM beside LIBLINEAR, each at its own tolerance, and the limits on memory and time."""
 
-import lzma
-from functools import cache
+import tracemalloc
+from functools import cache, partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_svmlight_file, make_classification
+from scipy import sparse
+from sklearn.datasets import make_classification
 from sklearn.svm import LinearSVC
 
-from majorant.svm import HingeSVC
+import svm_sets
+from majorant.svm import HingeSVC, TruncatedSVC
 
-SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+LIMITS = Path(__file__).parents[1] / "reports" / "runs" / "svm-limits.md"
 SYNTHETIC = "synthetic, 20,000 × 50 dense"
 
 
@@ -20,12 +23,9 @@ def load(name):
     if name == SYNTHETIC:
         X, labels = make_classification(20_000, 50, flip_y=0.05, random_state=0)
         return X, 2.0 * labels - 1
-    if not (path := SHARED_DATA / f"{name}.xz").exists():
-        pytest.skip(f"{path.name} is not beside this checkout")
-    with lzma.open(path) as file:
-        X, y = load_svmlight_file(file, zero_based=False)
-    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
-    return X, y
+    if not (svm_sets.FOLDER / f"{name}.xz").exists():
+        pytest.skip(f"{name}.xz is not beside this checkout")
+    return svm_sets.load(name)
 
 
 def objective(model, X, y):
@@ -44,3 +44,40 @@ def test_hinge(data, name, measure):
     assert -1e-10 <= excess <= (0.1 if name == "LinearSVC" else model.tol)
     note = f"objective within {max(excess, 1e-10):.0e} of the optimum"
     measure(f"hinge SVM, {data}", name, lambda: model.fit(X, y), note=note)
+
+
+@pytest.fixture(scope="module")
+def limit():
+    """Write a ratio beside its limit into `LIMITS`, and fail if it is over."""
+    lines = ["| quantity | measured | compared with | ratio | limit |", "| --- |" + " ---: |" * 4]
+
+    def check(quantity, measured, reference, unit, most):
+        sizes = f"{measured:.3g} {unit} | {reference:.3g} {unit}"
+        lines.append(f"| {quantity} | {sizes} | {measured / reference:.2f} | {most} |")
+        LIMITS.parent.mkdir(parents=True, exist_ok=True)
+        LIMITS.write_text("\n".join(lines) + "\n", encoding="utf-8")
+        assert measured <= most * reference
+
+    return check
+
+
+@pytest.mark.parametrize("method", ["mm", "cccp"])
+def test_peak_memory(method, limit):
+    """tracemalloc sees what NumPy and the compiled kernels allocate."""
+    X, y = load("covtype.scale")
+    HingeSVC().fit(X[:5000], y[:5000])  # Compiling allocates too.
+    tracemalloc.start()
+    TruncatedSVC(method=method).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    size = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes
+    quantity = f"peak memory of a fit on covtype.scale ({method}), against its CSR arrays"
+    limit(quantity, peak / 1e6, size / 1e6, "MB", most=3)
+
+
+def test_a_stage_scales_with_the_rows(limit):
+    X, y = load("a9a")
+    sets = [(sparse.vstack([X] * 10, format="csr"), np.tile(y, 10)), (X, y)]
+    turns = [[timeit(partial(HingeSVC().fit, *rows), number=1) for rows in sets] for _ in range(11)]
+    many, few = 1e3 * np.median(turns, axis=0)
+    limit("one stage on ten copies of a9a, against one", many, few, "ms", most=12)
