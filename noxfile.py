@@ -1,4 +1,4 @@
-"""`nox -s verify`, `tests`, `lint` or `bench`. Arguments after `--` go to the tool."""
+"""`nox --list` shows the sessions. Arguments after `--` go to the tool."""
 
 import tempfile
 
@@ -46,6 +46,27 @@ def bench(session: nox.Session) -> None:
     """Time the library beside its peers."""
     install(session, "bench")
     session.run("pytest", "benchmarks", "--benchmark-quiet", *session.posargs)
+
+
+@nox.session
+def power(session: nox.Session) -> None:
+    """Measure `check` on the zoo of faulty and correct optimizers."""
+    install(session)
+    session.run("python", "benchmarks/power.py", *session.posargs)
+
+
+@nox.session
+def survey(session: nox.Session) -> None:
+    """Check the optimizers of torch.optim and optax."""
+    install(session, "peers")
+    session.run("python", "benchmarks/survey.py", *session.posargs)
+
+
+@nox.session
+def mutation(session: nox.Session) -> None:
+    """Count the mutants of the library's numerical core that the laws kill."""
+    install(session)
+    session.run("python", "benchmarks/mutation.py", *session.posargs)
 
 
 @nox.session

@@ -131,6 +131,14 @@ class GloballyClipped(plain.Adam):
         super().step([g * (1000 / max(norm, 1000)) for g in grads])
 
 
+class ShortSteps(plain.Adam):
+    """Limits the norm of each tensor's step, which only a large tensor reaches."""
+
+    def direction(self, s, g):
+        direction = super().direction(s, g)
+        return direction * (50 / max(float(np.linalg.norm(np.ravel(direction))), 50))
+
+
 class Centralised(plain.SGD):
     """Subtracts the mean from the gradients of convolution kernels only."""
 
@@ -158,9 +166,7 @@ def _entry(subject, spec=None, **settings):
 
 
 CORRECT = [
-    _entry(
-        plain.Adam, "adam", schedules=True, dtypes=["float64", "float32", "float16", "bfloat16"]
-    ),
+    _entry(plain.Adam, "adam", schedules=True),
     _entry(Interpolating, "adam"),
     _entry(Folded, "adamw", schedules=True),
     _entry(NarrowScalars, "adam"),
@@ -173,6 +179,7 @@ CORRECT = [
     _entry(OneBuffer, "adam"),
     _entry(Lion, lion),
     _entry(GloballyClipped),
+    _entry(ShortSteps),
     _entry(Centralised),
     _entry(FullMatrix),
 ]

@@ -175,6 +175,9 @@ plant("state_loaded_as_float32", "adam", LOAD,
       'self.state = [{k: np.array(x, "f4") for k, x in s.items()} for s in saved["state"]]')
 plant("state_loaded_as_float64", "rmsprop", LOAD,
       'self.state = [{k: np.array(x, "f8") for k, x in s.items()} for s in saved["state"]]')
+plant("state_saved_in_memory_order", "sgd", "copy.deepcopy(self.state)",
+      '[{k: np.ravel(x, "C" if p.flags.c_contiguous else "F").reshape(p.shape)',
+      '  for k, x in s.items()} for s, p in zip(self.state, self.params)]')
 plant("load_does_nothing", "sgd", LOAD, "pass", spec=False)
 
 plant = kind("32-bit indices")

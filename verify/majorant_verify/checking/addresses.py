@@ -1,14 +1,16 @@
 """`module:name` for an object, and the object for it."""
 
-import ast
 import inspect
 import site
 import sys
 import sysconfig
+from collections.abc import Callable
 from functools import reduce
 from importlib import import_module
 from importlib.machinery import PathFinder
+from importlib.util import decode_source
 from pathlib import Path
+from symtable import symtable
 from typing import Any
 
 from majorant_verify.errors import InputError
@@ -46,18 +48,24 @@ def imported(address: str) -> Any:
         raise InputError(f"cannot import {address}: {type(error).__name__}: {error}") from None
 
 
-def imported_for_a_file(address: str, option: str) -> Any:
-    """Import what a file names, which the user has not. `option` is how they could name it.
+def trusted(address: str, target: Callable[[], Any]) -> bool:
+    """Whether a file may have this run without the user naming it.
 
-    It has to look like an optimizer or a rule, and come from torch.optim, optax, majorant, or a
-    source file of the user's own that defines that name.
+    It has to come from torch.optim, optax, majorant, or a source file of the user's own that
+    defines that name. Only then is `target` called, and it has to look like an optimizer or a rule.
     """
     module, _, name = address.partition(":")
-    if _well_formed(address) and "." not in name:
-        source = own_source(module)
-        trusted = module in _OPTIMIZER_MODULES or (source and name in _defined_in(source))
-        if trusted and _looks_like_an_optimizer(target := imported(address)):
-            return target
+    if not _well_formed(address) or "." in name:
+        return False
+    source = None if module in _OPTIMIZER_MODULES else own_source(module)
+    known = module in _OPTIMIZER_MODULES or (source is not None and name in _defined_in(source))
+    return known and _looks_like_an_optimizer(target())
+
+
+def imported_for_a_file(address: str, option: str) -> Any:
+    """`option` is how the user could name it themselves."""
+    if trusted(address, lambda: imported(address)):
+        return imported(address)
     raise InputError(
         f"the file asks to run {address!r}, which is not an optimizer of torch.optim, optax, "
         f"majorant or your own source files; if you trust it, pass {option} MODULE:NAME"
@@ -89,12 +97,10 @@ def _well_formed(address: str) -> bool:
 
 def _defined_in(source: Path) -> set[str]:
     try:
-        statements = ast.parse(source.read_bytes()).body
+        table = symtable(decode_source(source.read_bytes()), str(source), "exec")
     except (OSError, SyntaxError, ValueError) as error:
         raise InputError(f"cannot read {source}: {error}") from None
-    names = {s.name for s in statements if isinstance(s, ast.ClassDef | ast.FunctionDef)}
-    targets = [t for s in statements if isinstance(s, ast.Assign) for t in s.targets]
-    return names | {target.id for target in targets if isinstance(target, ast.Name)}
+    return {symbol.get_name() for symbol in table.get_symbols() if symbol.is_assigned()}
 
 
 def _looks_like_an_optimizer(target: Any) -> bool:

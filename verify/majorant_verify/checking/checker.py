@@ -27,6 +27,8 @@ from majorant_verify.report import (
 SHRINK_SECONDS = 5.0
 """Of CPU time, for each finding."""
 
+_TOO_SMALL = "no step was large enough to tell from rounding"
+
 
 class Checker:
     def __init__(self, setting: Setting, seed: int, folder: Path | None) -> None:
@@ -52,37 +54,36 @@ class Checker:
 
     def run_one(self, check: Check) -> LawResult:
         started, result = time.perf_counter(), LawResult(check.id, Verdict.HOLDS)
-        try:
-            if found := self.search(check, result):
-                self._adopt(check, self.shrink(check, found), result)
-        except NotApplicable as reason:
-            result.verdict, result.reason = Verdict.NOT_APPLICABLE, str(reason)
-        except Undecided as reason:
-            result.verdict, result.reason = Verdict.SKIPPED, str(reason)
+        if found := self.search(check, result):
+            self._adopt(check, self.shrink(check, found), result)
         result.seconds = time.perf_counter() - started
         self.report.results.append(result)
         return result
 
     def search(self, check: Check, result: LawResult) -> Result | None:
-        """The first trial that fails. The counts go into `result`."""
+        """The first trial that fails. The counts, and any other verdict, go into `result`."""
         reasons: Counter[str] = Counter()
-        for trial in self._trials(check):
-            outcome = check.attempt(self.setting, trial, Arithmetic.PRECISE)
-            if outcome.not_applicable:
-                reasons[outcome.not_applicable] += 1
-                result.not_applicable += 1
-                continue
-            result.cases += 1
-            result.nontrivial += outcome.telling
-            if outcome.mismatch:
-                return outcome
-        if not result.cases:
-            raise NotApplicable(reasons.most_common(1)[0][0])
+        try:
+            for trial in self._trials(check):
+                outcome = check.attempt(self.setting, trial, Arithmetic.PRECISE)
+                if outcome.not_applicable:
+                    reasons[outcome.not_applicable] += 1
+                    result.not_applicable += 1
+                    continue
+                result.cases += 1
+                result.nontrivial += outcome.telling
+                if outcome.mismatch:
+                    return outcome
+        except NotApplicable as reason:
+            reasons[str(reason)] += 1
+        except Undecided as reason:
+            result.verdict, result.reason = Verdict.SKIPPED, str(reason)
+            return None
         if not result.nontrivial:
-            reason = "no step was large enough to tell from rounding"
-            if check.id != "reference":
-                raise NotApplicable(reason)
-            result.verdict, result.reason = Verdict.UNDECIDED, reason
+            # A spec that was never put to the test must not pass.
+            untested = check.id == "reference"
+            result.verdict = Verdict.UNDECIDED if untested else Verdict.NOT_APPLICABLE
+            result.reason = max(reasons, key=reasons.__getitem__, default=_TOO_SMALL)
         return None
 
     def shrink(self, check: Check, found: Result) -> Result:

@@ -186,7 +186,9 @@ def _paused(setting: Setting, draws: Draws, index: int) -> Trial:
         hyper = draws.usual_hyper(beta2=0.9999)
         return draws.tame([(COLUMNS,)], 9).but(hyper=hyper, steps=305, pause=301)
     trial = draws.tame(draws.shapes(), draws.between(6, 12))
-    return trial.but(pause=index % (trial.steps - 1))
+    layout = draws.pick(setting.subject.library.layouts) if index % 3 == 2 else "c"
+    tensors = tuple(tensor._replace(param=layout, grad=layout) for tensor in trial.tensors)
+    return trial.but(tensors=tensors, pause=index % (trial.steps - 1))
 
 
 def _layout_count(setting: Setting) -> int:

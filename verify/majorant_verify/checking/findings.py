@@ -27,6 +27,8 @@ class Finding:
     advice: str = ""
     counterexample: Path | None = None
     script: Path | None = None
+    naming: tuple[str, ...] = ()
+    """The arguments with which a replay must name what the file alone may not run."""
 
     @property
     def steps(self) -> int:
@@ -63,7 +65,8 @@ class Finding:
             )
         lines += display.sides(found.failure) + [self.advice] * bool(self.advice)
         if self.counterexample and self.script:
-            lines.append(f"Replay: majorant replay {shlex.quote(str(self.counterexample))}")
+            command = shlex.join(["majorant", "replay", str(self.counterexample), *self.naming])
+            lines.append(f"Replay: {command}")
             lines.append(f"Script: {self.script}")
         return display.printable("\n".join(f"  {line}" for line in lines))
 

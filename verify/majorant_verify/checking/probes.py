@@ -16,6 +16,7 @@ from majorant_verify.law import NotApplicable
 
 _MATCHING_TRIALS = 40
 _MATRIX = (3, 4)
+_VECTOR = Tensor((2**17 + 1,))  # A limit on the norm of a step shows only with many elements.
 
 
 def is_repeatable(subject: Subject, draws: Draws) -> bool:
@@ -35,16 +36,20 @@ def is_elementwise(subject: Subject, draws: Draws) -> bool:
     scales = np.where(np.arange(COLUMNS) % 2, 10.0 ** min(WIDEST[tame.dtype], 12) / 16, 1)
     uneven = tame.but(gradients=representable(tame.gradients * scales, tame.dtype))
     try:
-        return all(_as_if_alone(subject, t, column) for t in (tame, uneven) for column in (0, 1))
+        alike = all(_as_if_alone(subject, t, column) for t in (tame, uneven) for column in (0, 1))
+        return alike and _as_if_alone(subject, tame.but(tensors=(_VECTOR,), steps=3), 0, some=True)
     except SubjectError:
         return False
 
 
-def _as_if_alone(subject: Subject, trial: Trial, column: int) -> bool:
+def _as_if_alone(subject: Subject, trial: Trial, column: int, some: bool = False) -> bool:
+    """With `some`, one such element is enough, and the others are left for the checks to report."""
     numbers = {"start": trial.start[[column]], "gradients": trial.gradients[:, [column]]}
     alone = traced(subject, trial.but(tensors=(Tensor(_MATRIX),), **numbers)).only([0]).theta
     among = traced(subject, trial)
     copies = among.only(among.columns == column)
+    if some and len(copies) == len(alone) - 1:
+        copies = copies.only([np.argmin(abs(copies.theta - alone).sum(axis=0))])
     wanted = np.repeat(alone, len(copies.places), axis=1)
     return agree("", copies, wanted, drift(wanted, trial.dtype)).mismatch() is None
 

@@ -51,6 +51,9 @@ def save(folder: Path, setting: Setting, finding: Finding) -> None:
     name = f"{finding.check}-{casefile.digest(case).hex()[:8]}"
     finding.counterexample = folder / "counterexamples" / f"{name}.json"
     finding.script = finding.counterexample.with_suffix(".py")
+    subject = setting.subject
+    if not addresses.trusted(subject.name, lambda: subject.make):
+        finding.naming = ("--subject", subject.address or "MODULE:NAME")
     found = Counterexample(case, finding.mismatch.failure)
     casefile.save(finding.counterexample, PREFIX + finding.check, found)
     write_atomically(finding.script, finding.source)

@@ -37,7 +37,7 @@ _DIALECTS = {
         "torch",
         "torch.tensor",
         param="{}.requires_grad_()",
-        copy="p.detach().clone().requires_grad_()",
+        copy="p.detach().clone()",
         view="buffer.as_strided(x.shape, strides, offset)",
         step="for p, g in zip({params}, {grads}):\n    p.grad = g\n{opt}.step()",
     ),
@@ -160,8 +160,12 @@ class _Writer:
     def _pause(self) -> list[str]:
         optax = self._library == "optax"
         saved = f"copy.deepcopy({'opt_state' if optax else 'opt.state_dict()'})"
+        copies = f"{self._dialect.param.format(self._dialect.copy)} for p in params"
+        if self._views:
+            copy = self._dialect.param.format(f"view({self._dialect.copy}, *tensor[-2])")
+            copies = f"{copy} for p, tensor in zip(params, tensors)"
         lines = [
-            f"saved, params = {saved}, [{self._dialect.copy} for p in params]",
+            f"saved, params = {saved}, [{copies}]",
             self._build("opt", "params", self._trial),
             "opt_state = saved" if optax else "opt.load_state_dict(copy.deepcopy(saved))",
         ]

@@ -69,7 +69,7 @@ def _sweep(setting: Setting) -> list[list[tuple[int, ...]]]:
         powers = _FEW_POWERS if setting.elementwise else _SMALL_POWERS
         sweep = [[(2**power + 1,)] for power in powers]
         return [*sweep, [(COLUMNS,)] * _LIST_LENGTHS[0]]
-    sweep = [[(n,) for n in range(2, 67)]]
+    sweep = [[(n,) for n in range(first, first + 65)] for first in (2, 2100)]
     sweep += [[(2 + i % 3,) for i in range(length)] for length in _LIST_LENGTHS]
     sweep += [[(10**power,)] for power in range(2, 7)]
     for power in _POWERS:
@@ -91,7 +91,8 @@ def _sized(setting: Setting, draws: Draws, index: int) -> Trial:
 
 def _long(setting: Setting, draws: Draws, index: int) -> Trial:
     """A first gradient, then a cycle. Some columns start with a spike, and one falls silent."""
-    trial = draws.tame([(COLUMNS,)] if index == 0 else draws.shapes(), draws.between(6, 30))
+    shapes = [(COLUMNS,)] if index == 0 else draws.shapes() + [(67, 63)] * (index == 2)
+    trial = draws.tame(shapes, draws.between(6, 30))
     trial = trial.but(steps=_SHORTER[index - 1] if index else _LONGEST, head=1)
     if not setting.spec:
         return trial.but(hyper=draws.usual_hyper(), steps=2100 if setting.elementwise else 300)

@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -67,13 +67,16 @@ class Subject:
         self.library.device = device
         if library != "optax" and self._parameters:
             del self._parameters[next(iter(self._parameters))]
+        self._inherited = _inherited(self.core) if self._open else {}
+        self._parameters = self._inherited | self._parameters
         self._keywords = {name: self._keyword(name) for name in USUAL}
         self.fixed = self._fixed_hyperparameters()
         self._check_arguments()
 
     def takes(self, name: str, wanted: bool = False) -> bool:
         """Whether it has this hyperparameter. `**kwargs` stands only for one that is `wanted`."""
-        return self._keywords[name] in self._parameters or (self._open and wanted)
+        anything = self._open and not self._inherited
+        return self._keywords[name] in self._parameters or (anything and wanted)
 
     def needs(self, name: str) -> bool:
         return self._parameters.get(self._keywords[name]) is inspect.Parameter.empty
@@ -154,7 +157,9 @@ class Subject:
         torch, optax = sys.modules.get("torch"), self.comes_from("optax")
         if torch and torch.optim.Optimizer in getattr(self.core, "__mro__", ()):
             return "torch"
-        if optax or self.built or next(iter(self._parameters), "") in ("lr", "learning_rate"):
+        # Any other subject takes its parameters first.
+        first = next(iter(self._parameters), "lr" if "optax" in sys.modules else "")
+        if optax or self.built or first in (*USUAL, *_ALIASES.values()):
             return "optax"
         if torch and not inspect.isclass(self.core):
             # Only its result tells what a factory makes, and torch's refuse any other array.
@@ -169,27 +174,24 @@ class Subject:
 
 
 def parameters(function: Any) -> tuple[dict[str, Any], bool]:
-    """Each named parameter with its default, and whether any other keyword is accepted too."""
-    found: dict[str, Any] = {}
-    for depth, signature in enumerate(_signatures(function)):
-        listed = list(signature.parameters.values())
-        # A base class has `self`, then parameters under a name of its own.
-        named = [p for p in listed[2 if depth else 0 :] if "VAR" not in p.kind.name]
-        if listed and listed[0].kind is inspect.Parameter.VAR_POSITIONAL:
-            found.setdefault("*", None)
-        found |= {p.name: p.default for p in named if p.name not in found}
-        if not any(p.kind is inspect.Parameter.VAR_KEYWORD for p in listed):
-            return found, False
-    return found, True
-
-
-def _signatures(function: Any) -> Iterable[inspect.Signature]:
-    """Its own, then those of the base classes that `**kwargs` would be passed on to."""
+    """Each named parameter with its default, and whether there is `**kwargs` too."""
     try:
-        yield inspect.signature(function)
+        listed = list(inspect.signature(function).parameters.values())
     except ValueError:
         raise InputError(f"{function!r} has no signature; wrap it in a function") from None
-    owners = [c for c in getattr(function, "__mro__", ())[:-1] if "__init__" in vars(c)]
+    starred = {"*": None} if listed and listed[0].kind.name == "VAR_POSITIONAL" else {}
+    named = {p.name: p.default for p in listed if not p.kind.name.startswith("VAR_")}
+    return starred | named, any(p.kind.name == "VAR_KEYWORD" for p in listed)
+
+
+def _inherited(subclass: Any) -> dict[str, Any]:
+    """The parameters of the base optimizer that a class passes its `**kwargs` on to, if any."""
+    owners = [c for c in getattr(subclass, "__mro__", ())[:-1] if "__init__" in vars(c)]
     for base in owners[1:]:
-        if "defaults" not in (signature := inspect.signature(base.__init__)).parameters:
-            yield signature
+        found, passes_on = parameters(base.__init__)
+        if "lr" in found and not passes_on:
+            known = (*USUAL, "betas")
+            return {
+                k: v for k, v in found.items() if k in known or v is not inspect.Parameter.empty
+            }
+    return {}

@@ -1,0 +1,150 @@
+"""Checks the first-order optimizers of torch.optim and optax, and writes reports/survey.md.
+
+Each finding's script is run in a process of its own, and the table says whether it failed there.
+"""
+
+import argparse
+import inspect
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from importlib import metadata
+from pathlib import Path
+
+import optax
+import torch
+
+from majorant_verify import check
+from majorant_verify.report import write_atomically
+
+REPORTS = Path(__file__).parents[1] / "reports"
+
+LEFT_OUT = {
+    "torch.optim:LBFGS": "needs a closure that evaluates the loss",
+    "torch.optim:SparseAdam": "takes sparse gradients only",
+    "optax:lbfgs": "needs the loss for its line search",
+    "optax:polyak_sgd": "needs the value of the loss",
+}
+# What the documentation calls each of these. The others are checked with no spec.
+SPECS = {name: name for name in ("sgd", "adagrad", "rmsprop", "adam", "adamw", "amsgrad")}
+SETTINGS = {
+    "torch.optim:Muon": {"refuses": ["non-matrix"]},
+    "optax:noisy_sgd": {"options": {"key": 0}},
+}
+MORE = [
+    ("torch.optim:Adam", "amsgrad", {"options": {"amsgrad": True}}),
+    ("torch.optim:Adam", "adam", {"options": {"foreach": True}}),
+    *(
+        (f"torch.optim:{name}", name.lower(), {"options": {"fused": True}})
+        for name in ("Adam", "AdamW", "Adagrad", "SGD")
+    ),
+    ("torch.optim:Adam", "adam", {"dtypes": ["float16"]}),
+    ("torch.optim:Adam", "adam", {"dtypes": ["bfloat16"]}),
+]
+
+
+def subjects():
+    """Every optimizer class of torch.optim, and every alias that optax exports at its top."""
+    classes = [
+        f"torch.optim:{name}"
+        for name, value in vars(torch.optim).items()
+        if inspect.isclass(value) and torch.optim.Optimizer in value.__mro__[1:]
+    ]
+    aliases = [
+        f"optax:{name}"
+        for name, value in vars(optax).items()
+        if getattr(getattr(value, "func", value), "__module__", "") == optax.adam.__module__
+        and inspect.isfunction(getattr(value, "func", value))
+    ]
+    usual = [
+        (address, SPECS.get(address.partition(":")[2].lower()), SETTINGS.get(address, {}))
+        for address in sorted(classes) + sorted(aliases)
+        if address not in LEFT_OUT
+    ]
+    return sorted(usual + MORE, key=lambda subject: subject[0].startswith("optax"))
+
+
+def confirmed(finding):
+    """Whether the script ends with the exception that the finding says it will."""
+    with tempfile.TemporaryDirectory() as empty:
+        command = [sys.executable, "-I", "-c", finding.source]
+        run = subprocess.run(command, cwd=empty, capture_output=True, encoding="utf-8")
+    expected = finding.mismatch.failure.exception or "AssertionError"
+    return run.returncode == 1 and bool(re.search(rf"^[\w.]*{expected}\b", run.stderr, re.M))
+
+
+def row(address, spec, settings, seed, folder):
+    report = check(address, spec, seed=seed, out=False, **settings)
+    words = [f"{key}={value}" for key, value in settings.get("options", {}).items()]
+    words += settings.get("dtypes", []) + [f"refuses {k}" for k in settings.get("refuses", [])]
+    stem = re.sub(r"\W+", "-", " ".join([address, *words]))
+    links, seen = {}, set()
+    for finding in report.findings:
+        # Several checks may shrink to one counterexample.
+        if (key := (finding.trial.key, finding.mismatch.failure.label)) not in seen:
+            seen.add(key)
+            file = folder / f"{stem}-{finding.check}.py"
+            write_atomically(file, finding.source)
+            doubt = "" if confirmed(finding) else " (NOT CONFIRMED)"
+            links[finding.check] = finding, f"({folder.name}/{file.name}){doubt}"
+    failures = [
+        f"[{name}]{link}" + f" {f.mismatch.failure.exception}" * bool(f.mismatch.failure.exception)
+        for name, (f, link) in links.items()
+        if f in report.failures
+    ]
+    failures += [
+        f"{r.id} {r.verdict}" for r in report.results if r.verdict in ("undecided", "skipped")
+    ]
+    if report.positive is None:
+        [reason] = [result.reason for result in report.results if result.id == "positive"]
+        monotone = "not elementwise" if "elementwise" in reason else "not recovered"
+    elif report.monotone is None:
+        monotone = f"[not positive]{links['positive'][1]}" if "positive" in links else "unknown"
+    else:
+        monotone = "yes" if report.monotone else f"[no]{links['monotone'][1]}"
+    name = f"`{address.replace(':', '.')}`" + f" ({', '.join(words)})" * bool(words)
+    cells = [name, spec or "", report.matches or "", monotone, ", ".join(failures) or "none"]
+    return f"| {' | '.join(cells)} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path, default=REPORTS)
+    arguments = parser.parse_args()
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        scripts = Path(scratch, "survey")
+        for subject in subjects():
+            rows.append(row(*subject, arguments.seed, scripts))
+            print(rows[-1], flush=True)
+        shutil.rmtree(arguments.out / "survey", ignore_errors=True)
+        shutil.copytree(scripts, arguments.out / "survey")
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("torch", "optax", "jax"))
+    lines = [
+        "# Survey of torch.optim and optax",
+        "",
+        f"Generated by `nox -s survey` with seed {arguments.seed}, on the CPU: {versions}.",
+        "",
+        "Each row is one call of `check`, in float64 and float32 unless it says otherwise. A link",
+        "leads to a standalone script, which was run on its own and failed as the finding says,",
+        "unless it is marked NOT CONFIRMED. [Checking](../docs/checking.md) explains the checks.",
+        "A preconditioner that is not monotone or not positive is a property of the method, and no",
+        "fault. A finding may be what the library intends. Testing is evidence, not proof.",
+        "",
+        "| optimizer | spec | rule and variant matched | H_t monotone | findings |",
+        "| --- | --- | --- | --- | --- |",
+        *rows,
+        "",
+        "Left out:",
+        "",
+        *(f"- `{name.replace(':', '.')}` {reason}." for name, reason in LEFT_OUT.items()),
+    ]
+    write_atomically(arguments.out / "survey.md", "\n".join(lines) + "\n")
+    sys.exit(any("NOT CONFIRMED" in line for line in rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,148 @@
+"""`check` on the real torch.optim and optax, and on a stand-in for CuPy."""
+
+import sys
+import types
+from functools import partial
+
+import numpy as np
+import pytest
+
+import majorant as mj
+from majorant_verify import check as unseeded
+from zoo import plain
+
+torch = pytest.importorskip("torch")
+optax = pytest.importorskip("optax")
+
+check = partial(unseeded, seed=0, out=False)
+
+
+def fails(finding):
+    """Run its script. Those for optax turn x64 on for good, which other tests must not see."""
+    with (
+        pytest.raises(AssertionError),
+        sys.modules["jax"].enable_x64(finding.trial.dtype == "float64"),
+    ):
+        exec(finding.source.replace("jax.config.update", "slice"), {})
+
+
+@pytest.mark.parametrize(
+    ("subject", "spec", "matches"),
+    [
+        (torch.optim.Adam, "adam", "adam"),
+        (torch.optim.AdamW, "adamw", "adamw"),
+        (torch.optim.Adagrad, "adagrad", "adagrad"),
+        (torch.optim.RMSprop, "rmsprop", "rmsprop"),
+        (torch.optim.SGD, "sgd", "sgd"),
+        (optax.adam, "adam", "adam"),
+        (optax.adamw, "adamw", "adamw"),
+        (optax.adagrad, "adagrad", "adagrad (eps-inside-root, initial-accumulator)"),
+        (optax.rmsprop, "rmsprop", "rmsprop (eps-inside-root)"),
+        (optax.sgd, "sgd", "sgd"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_the_plain_optimizers_pass(subject, spec, matches):
+    report = check(subject, spec, schedules=True)
+    assert report.ok, str(report)
+    assert (report.matches, report.monotone) == (matches, spec in ("sgd", "adagrad"))
+
+
+def test_fused_adam_misses_an_element_of_a_view_and_writes_outside_it():
+    report = check(torch.optim.Adam, "adam", options={"fused": True})
+    assert [failure.check for failure in report.failures] == ["layout", "outside"]
+    for failure in report.failures:
+        assert (failure.steps, failure.elements <= 4) == (1, True)
+        assert "numpy" not in failure.source
+        fails(failure)
+
+
+def test_adam_is_not_finite_in_float16():
+    [failure] = check(torch.optim.Adam, "adam", dtypes=[torch.float16], checks="finite").failures
+    assert (failure.steps, failure.elements) == (1, 1)
+    fails(failure)
+
+
+def test_adam_stops_forgetting_in_bfloat16():
+    [failure] = check(torch.optim.Adam, "adam", dtypes="bfloat16", checks="memory").failures
+    fails(failure)
+
+
+def test_the_two_amsgrads_are_told_apart():
+    few = partial(check, spec="amsgrad", checks=["reference", "positive", "monotone"])
+    torchs = partial(torch.optim.Adam, amsgrad=True)
+    theirs, others = few(torchs), few(optax.amsgrad)
+    assert (theirs.ok, theirs.matches, theirs.monotone) == (True, "amsgrad (max-before)", False)
+    assert (others.ok, others.matches, others.monotone) == (True, "amsgrad (max-after)", True)
+    assert ("regret.trace" in theirs.bounds, "regret.trace" in others.bounds) == (False, True)
+    [falls] = theirs.findings
+    assert (falls.steps, falls.elements) == (2, 1)
+    fails(falls)
+
+    theirs, others = few(torchs, variant="max-after"), few(optax.amsgrad, variant="torch")
+    assert [failure.check for failure in theirs.failures] == ["reference", "monotone"]
+    assert (theirs.matches, others.matches) == ("amsgrad (max-before)", "amsgrad (max-after)")
+    fails(others.failures[0])
+
+
+@pytest.mark.parametrize(
+    ("subject", "options", "matches"),
+    [
+        (torch.optim.AdamW, {"amsgrad": True}, "adamw (max-before)"),
+        (torch.optim.Adagrad, {"initial_accumulator_value": 2.0}, "adagrad (initial-accumulator)"),
+        (lambda params, lr: torch.optim.SGD(params, lr), {}, "sgd"),
+        (torch.optim.Adamax, {}, None),
+        (optax.rmsprop, {"eps_in_sqrt": False}, "rmsprop"),
+        (optax.adam(0.1, b1=0.5), {"lr": 0.1, "betas": (0.5, 0.999)}, "adam"),
+        (mj.RMSProp, {"monotone": True}, "rmsprop (max-after)"),
+    ],
+)
+def test_the_rule_is_named_and_its_convention_is_recognised(subject, options, matches):
+    assert check(subject, options=options, checks="moves").matches == matches
+    if matches:
+        assert check(
+            subject, matches.split()[0], options=options, checks="reference", dtypes="float64"
+        ).ok
+
+
+def test_a_method_for_matrices_passes_once_it_declares_what_it_refuses():
+    muon = partial(
+        check, torch.optim.Muon, checks=["shapes", "layout", "monotone"], dtypes="float32"
+    )
+    assert "add 'non-matrix' to refuses" in str(muon().failures[0])
+    report = muon(refuses="non-matrix")
+    assert report.verdicts == {"shapes": "holds", "layout": "holds", "monotone": "not-applicable"}
+
+
+def forgetful(learning_rate):
+    """It counts its steps outside its state."""
+    steps = []
+
+    def update(grads, state, params):
+        steps.append(None)
+        return [-learning_rate * g / len(steps) for g in grads], state
+
+    return optax.GradientTransformation(lambda params: (), update)
+
+
+def test_optax_state_that_is_not_in_the_state_is_found():
+    [failure] = check(forgetful, checks="resume").failures
+    fails(failure)
+
+
+def test_cupy_arrays_go_through_the_adapter_for_step_objects(monkeypatch):
+    class OnDevice(np.ndarray):
+        pass
+
+    cupy = types.ModuleType("cupy")
+    cupy.full = lambda *arguments: np.full(*arguments).view(OnDevice)
+    cupy.asarray, cupy.asnumpy = np.asarray, np.array
+    strided = partial(np.lib.stride_tricks.as_strided, subok=True)
+    cupy.lib = types.SimpleNamespace(stride_tricks=types.SimpleNamespace(as_strided=strided))
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+
+    def make(params, lr):
+        assert all(isinstance(param, OnDevice) for param in params)
+        return plain.SGD(params, lr)
+
+    assert check(make, "sgd", library="cupy", checks=["shapes", "outside", "resume"]).ok
