@@ -18,12 +18,11 @@ check = partial(unseeded, seed=0, out=False)
 
 
 def fails(finding):
-    """Run its script. Those for optax turn x64 on for good, which other tests must not see."""
-    with (
-        pytest.raises(AssertionError),
-        sys.modules["jax"].enable_x64(finding.trial.dtype == "float64"),
-    ):
-        exec(finding.source.replace("jax.config.update", "slice"), {})
+    try:
+        with pytest.raises(AssertionError):
+            exec(finding.source, {})
+    finally:
+        sys.modules["jax"].config.update("jax_enable_x64", False)  # A script may have turned it on.
 
 
 @pytest.mark.parametrize(
