@@ -3,9 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from majorant import mm, schedules
-from majorant.monotone import envelope, positive_variation
-from majorant.optim import SGD, AdaGrad, Adam, AdamW, AMSGrad, RMSProp
+from majorant import bounds, mm, schedules
+from majorant.domains import Ball, Box
+from majorant.monotone import EnvelopeStream, VariationStream, envelope, positive_variation
+from majorant.optim import (
+    SGD,
+    AdaGrad,
+    Adam,
+    AdamW,
+    AMSGrad,
+    FullAdaGrad,
+    FullRMSProp,
+    LastIterate,
+    RMSProp,
+    Shampoo,
+)
 
 if TYPE_CHECKING:
     from majorant import svm
@@ -24,7 +36,16 @@ __all__ = [
     "AdaGrad",
     "Adam",
     "AdamW",
+    "Ball",
+    "Box",
+    "EnvelopeStream",
+    "FullAdaGrad",
+    "FullRMSProp",
+    "LastIterate",
     "RMSProp",
+    "Shampoo",
+    "VariationStream",
+    "bounds",
     "envelope",
     "mm",
     "positive_variation",

@@ -1,6 +1,7 @@
 """Checks of arguments, with messages that name them."""
 
 import math
+from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -9,6 +10,8 @@ from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
+
+_BLOCK = 2**17
 
 
 def number(
@@ -72,3 +75,22 @@ def require(name: str, array: Array, satisfied: Array, what: str) -> None:
 
 def first_index(mask: Array) -> tuple[int, ...]:
     return tuple(int(i) for i in np.unravel_index(np.argmax(mask), mask.shape))
+
+
+def require_symmetric(name: str, array: Array) -> None:
+    # Half the digits: an inverse or a root of an ill-conditioned matrix is that far out.
+    rounding = np.sqrt(np.finfo(array.dtype).eps)
+    matrices = array.reshape(-1, *array.shape[-2:])
+    for rows in blocks(len(matrices), array.shape[-1] ** 2):
+        block, mirrored = matrices[rows], matrices[rows].swapaxes(1, 2)
+        if not np.array_equal(block, mirrored):
+            skew = np.abs(block / 2 - mirrored / 2).max(axis=(1, 2))
+            if (asymmetric := skew > rounding * np.abs(block).max(axis=(1, 2))).any():
+                index = np.unravel_index(rows.start + int(asymmetric.argmax()), array.shape[:-2])
+                raise ValueError(f"{name}{list(map(int, index)) or ''} is not symmetric")
+
+
+def blocks(length: int, item_size: int) -> Iterator[slice]:
+    """Ranges of items with about `_BLOCK` numbers in each, which bounds the temporaries."""
+    width = max(_BLOCK // max(item_size, 1), 1)
+    return (slice(start, start + width) for start in range(0, length, width))

@@ -1,15 +1,10 @@
 """How far a sequence of preconditioners is from monotone, and the least repair of each step."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from majorant._checks import Array, first_index, flag, real_array
-
-# Sequences are processed in blocks of about this many numbers, which bounds the temporaries.
-_BLOCK = 2**17
+from majorant._checks import Array, blocks, flag, real_array, require_symmetric
+from majorant._spectral import largest_eigenvalue, no_overflow, positive_part, symmetrized
 
 
 def envelope(H: ArrayLike, diagonal: bool = False) -> Array:
@@ -21,13 +16,12 @@ def envelope(H: ArrayLike, diagonal: bool = False) -> Array:
     if diagonal:
         result = np.maximum.accumulate(sequences, axis=1)
     else:
-        result = np.empty(sequences.shape, sequences.dtype.type)
-        with _no_overflow("the envelope"):
-            for rows in _blocks(len(sequences), sequences.shape[-1] ** 2):
-                result[rows, 0] = current = _symmetrized(sequences[rows, 0])
+        result = np.empty_like(sequences, sequences.dtype.type, "C")
+        with no_overflow("the envelope"):
+            for rows in blocks(len(sequences), sequences.shape[-1] ** 2):
+                result[rows, 0] = current = symmetrized(sequences[rows, 0])
                 for t in range(1, sequences.shape[1]):
-                    current += _positive_part(_symmetrized(sequences[rows, t]) - current)
-                    result[rows, t] = current
+                    result[rows, t] = current = raised(current, sequences[rows, t])
     return result.reshape(batch + sequences.shape[1:])
 
 
@@ -37,76 +31,94 @@ def positive_variation(H: ArrayLike, diagonal: bool = False) -> Array:
     `H` holds symmetric matrices, shaped (..., T, d, d), or their diagonals, shaped (..., T, d).
     """
     sequences, batch = _sequences(H, diagonal)
-
-    def largest(terms: Array) -> Array:
-        spectra = terms if diagonal else np.linalg.eigvalsh(_symmetrized(terms))
-        return np.asarray(_finite(spectra.max(axis=-1)), np.float64)
-
-    total = np.empty(len(sequences))
+    total = np.empty_like(sequences, np.float64, shape=len(sequences))
     term_size = sequences.shape[-1] ** (1 if diagonal else 2)
-    with _no_overflow("Λ_T"):
-        for rows in _blocks(len(sequences), sequences.shape[1] * term_size):
-            total[rows] = largest(sequences[rows, 0])
-            for steps in _blocks(sequences.shape[1] - 1, term_size):
-                increments = np.diff(sequences[rows, steps.start : steps.stop + 1], axis=1)
-                total[rows] += np.maximum(largest(increments), 0).sum(axis=1)
+    with no_overflow("Λ_T"):
+        for rows in blocks(len(sequences), sequences.shape[1] * term_size):
+            total[rows] = largest_eigenvalue(sequences[rows, 0], diagonal)
+            for steps in blocks(sequences.shape[1] - 1, term_size):
+                terms = sequences[rows, steps.start : steps.stop + 1]
+                total[rows] += rise(terms[:, :-1], terms[:, 1:], diagonal).sum(axis=1)
     return total.reshape(batch)[()]
 
 
-def _positive_part(matrices: Array) -> Array:
-    values, vectors = np.linalg.eigh(matrices)
-    return _symmetrized((vectors * np.maximum(_finite(values), 0)[..., None, :]) @ vectors.mT)
+def raised(previous: Array, term: Array) -> Array:
+    """One step of the dense envelope."""
+    result: Array = previous + positive_part(symmetrized(term) - previous)
+    return result
 
 
-def _symmetrized(matrices: Array) -> Array:
-    # Halving first would lose the last bit of a subnormal entry.
-    return np.asarray((matrices + matrices.mT) / 2)
+def rise(previous: Array, term: Array, diagonal: bool = False) -> Array:
+    """What one step adds to Λ_T."""
+    result: Array = np.maximum(largest_eigenvalue(term - previous, diagonal), 0)
+    return result
 
 
-def _blocks(length: int, item_size: int) -> Iterator[slice]:
-    width = max(_BLOCK // item_size, 1)
-    return (slice(start, start + width) for start in range(0, length, width))
+class _Stream:
+    def __init__(self, diagonal: bool = False) -> None:
+        self._diagonal = flag("diagonal", diagonal)
+        self._last: Array | None = None
+        self.steps = 0
+        """The number of terms so far."""
+
+    def _checked(self, H: ArrayLike) -> Array:
+        name = f"H[{self.steps}]"
+        term = _matrices(name, H, self._diagonal, time_axes=0)
+        if (last := self._last) is not None:
+            if term.shape != last.shape:
+                raise ValueError(f"{name} has shape {term.shape}, but H[0] had {last.shape}")
+            # The rest of a stream is as precise as its most precise term.
+            return term.astype(np.result_type(term, last))
+        return term.astype(term.dtype.type)
 
 
-def _finite(eigenvalues: Array) -> Array:
-    """LAPACK overflows without raising the flag that `_no_overflow` watches."""
-    if not np.isfinite(eigenvalues).all():
-        raise FloatingPointError
-    return eigenvalues
+class EnvelopeStream(_Stream):
+    """`envelope`, one term at a time, in memory that does not grow."""
+
+    def update(self, H: ArrayLike) -> Array:
+        """Take H_t, shaped (..., d, d) or (..., d), and return Ĥ_t. A refusal changes nothing."""
+        term, last = self._checked(H), self._last
+        with no_overflow("the envelope"):
+            if last is None:
+                self._last = term if self._diagonal else symmetrized(term)
+            else:
+                self._last = np.maximum(last, term) if self._diagonal else raised(last, term)
+        self.steps += 1
+        return self._last.copy()
 
 
-@contextmanager
-def _no_overflow(what: str) -> Iterator[None]:
-    try:
-        with np.errstate(over="raise", invalid="raise", under="ignore"):
-            yield
-    except FloatingPointError:
-        raise OverflowError(f"{what} overflows the dtype of H; scale H down") from None
+class VariationStream(_Stream):
+    """`positive_variation`, one term at a time, in memory that does not grow."""
+
+    _total: Array
+
+    def update(self, H: ArrayLike) -> Array:
+        """Take H_t, shaped (..., d, d) or (..., d), and return Λ_t. A refusal changes nothing."""
+        term, last = self._checked(H), self._last
+        with no_overflow("Λ_T"):
+            if last is None:
+                self._total = largest_eigenvalue(term, self._diagonal)
+            else:
+                self._total = self._total + rise(last, term, self._diagonal)
+        self._last, self.steps = term, self.steps + 1
+        return self._total.copy()
 
 
 def _sequences(H: ArrayLike, diagonal: bool) -> tuple[Array, tuple[int, ...]]:
     """Check `H`, and return it with exactly one batch axis, and the batch shape that it had."""
-    array = real_array("H", H)
-    axes, form = (2, "(..., T, d)") if flag("diagonal", diagonal) else (3, "(..., T, d, d)")
-    shape = array.shape[-axes:]
-    if len(shape) < axes or 0 in shape or shape[1] != shape[-1]:
+    array = _matrices("H", H, flag("diagonal", diagonal), time_axes=1)
+    axes = 2 if diagonal else 3
+    return array.reshape(-1, *array.shape[-axes:]), array.shape[:-axes]
+
+
+def _matrices(name: str, H: ArrayLike, diagonal: bool, time_axes: int) -> Array:
+    array = real_array(name, H)
+    letters = ["T"] * time_axes + ["d"] * (1 if diagonal else 2)
+    shape = array.shape[-len(letters) :]
+    if len(shape) < len(letters) or 0 in shape or shape[time_axes] != shape[-1]:
+        form = f"(..., {', '.join(letters)}) with {', '.join(dict.fromkeys(letters))} ≥ 1"
         hint = "" if diagonal else "; for diagonals, pass diagonal=True"
-        raise ValueError(f"H must have shape {form} with T, d ≥ 1, got {array.shape}{hint}")
+        raise ValueError(f"{name} must have shape {form}, got {array.shape}{hint}")
     if not diagonal:
-        _require_symmetric(array)
-    return array.reshape(-1, *shape), array.shape[:-axes]
-
-
-def _require_symmetric(array: Array) -> None:
-    # Half the digits: an inverse or a root of an ill-conditioned matrix is that far out.
-    rounding = np.sqrt(np.finfo(array.dtype).eps)
-    matrices = array.reshape(-1, *array.shape[-2:])
-    asymmetric = np.zeros(len(matrices), bool)
-    for rows in _blocks(len(matrices), array.shape[-1] ** 2):
-        block = matrices[rows]
-        if not np.array_equal(block, block.mT):
-            skew = np.abs(block / 2 - block.mT / 2).max(axis=(1, 2))
-            asymmetric[rows] = skew > rounding * np.abs(block).max(axis=(1, 2))
-    if asymmetric.any():
-        index = first_index(asymmetric.reshape(array.shape[:-2]))
-        raise ValueError(f"H{list(index)} is not symmetric")
+        require_symmetric(name, array)
+    return array

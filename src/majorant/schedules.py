@@ -5,7 +5,9 @@ from numpy.typing import ArrayLike
 
 from majorant._checks import Array, count, number, real_array, require
 
-__all__ = ["linear_decay", "rates_from_weights", "weights_from_rates"]
+__all__ = ["linear_decay", "rates_from_weights", "refine", "refined_weights", "weights_from_rates"]
+
+_DEFAULT_WINDOWS = 20
 
 
 def linear_decay(weight: float, steps: int) -> Array:
@@ -40,6 +42,46 @@ def weights_from_rates(rates: ArrayLike) -> Array:
         weights: Array = u[0] * np.append(eta / u[1:], u[-1])
     if not np.isfinite(weights).all():
         raise OverflowError("the weights of these rates overflow float64")
+    return weights
+
+
+def refine(
+    q: ArrayLike, scale: float = 1.0, *, window: int | None = None, floor: float = 0.01
+) -> Array:
+    """Return the rates that minimise the last-iterate bound for a run like the one that gave q.
+
+    They are the rates of `refined_weights`, which explains the arguments.
+    """
+    return rates_from_weights(refined_weights(q, scale, window=window, floor=floor))
+
+
+def refined_weights(
+    q: ArrayLike, scale: float = 1.0, *, window: int | None = None, floor: float = 0.01
+) -> Array:
+    """Return w_t = √(A/Q)/q_t with Q = Σ 1/q_t, where (A + Σ w_t² q_t)/(2w_{1:T}) is least.
+
+    `scale` is A = R²Λ_T. The bound has the mean of each q_t, of which a run gives one sample, so
+    the q_t are averaged over `window` steps (a twentieth of the run) and interpolated. A window
+    of zeros says nothing, and is skipped. No average counts as less than `floor` times the
+    median one, since the weight would be unbounded.
+    """
+    samples = _vector("q", q)
+    require("q", samples, samples >= 0, "non-negative")
+    scale, floor = number("scale", scale, above=0), number("floor", floor, at_least=0)
+    steps = len(samples)
+    window = max(steps // _DEFAULT_WINDOWS, 1) if window is None else count("window", window)
+    edges = np.linspace(0, steps, max(steps // window, 1) + 1).round().astype(int)
+    lengths = np.diff(edges)
+    means = np.add.reduceat(samples / np.repeat(lengths, lengths), edges[:-1])
+    centres, means = (edges[:-1] + (lengths - 1) / 2)[means > 0], means[means > 0]
+    if not means.size:
+        centres, means = np.zeros(1), np.ones(1)
+    smooth = np.interp(np.arange(steps), centres, np.maximum(means, floor * np.median(means)))
+    with np.errstate(all="ignore"):
+        shares = smooth.min() / smooth
+        weights: Array = shares * (np.sqrt(scale / shares.sum()) / np.sqrt(smooth.min()))
+    if not (np.isfinite(weights) & (weights > 0)).all():
+        raise OverflowError("the weights for these q and scale are beyond the range of float64")
     return weights
 
 

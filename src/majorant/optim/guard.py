@@ -12,8 +12,9 @@ import numpy as np
 from majorant._checks import Array
 from majorant._team import TEAM
 from majorant.optim import kernels
+from majorant.optim.arguments import refusal
 from majorant.optim.rule import Coefficients, Parts
-from majorant.optim.tensors import Group, Tensor
+from majorant.optim.tensors import Group
 
 _SCAN_GRAIN = 2**15
 
@@ -74,17 +75,17 @@ class Guard:
         for tensor, (first, size) in zip(self._group.tensors, rows, strict=True):
             peak = self._sum(self._grad_peak, first, first + size)
             if not math.isfinite(peak):
-                return _error(tensor, f"contains {'NaN' if math.isnan(peak) else 'infinity'}")
+                return refusal(
+                    tensor.index, f"contains {'NaN' if math.isnan(peak) else 'infinity'}"
+                )
             if c.penalty and not np.isfinite(tensor.param).all():
-                return _error(tensor, f"gets weight decay from a non-finite params[{tensor.index}]")
+                return refusal(
+                    tensor.index, f"gets weight decay from a non-finite params[{tensor.index}]"
+                )
             if self._overflows(first, first + size, energy):
-                return _error(
-                    tensor,
+                return refusal(
+                    tensor.index,
                     f"(largest magnitude {peak:.3g}) would make params[{tensor.index}] or its "
                     f"state overflow {self._group.dtype}",
                 )
         return FloatingPointError("grads would overflow the energy; nothing was modified")
-
-
-def _error(tensor: Tensor, problem: str) -> FloatingPointError:
-    return FloatingPointError(f"grads[{tensor.index}] {problem}; nothing was modified")

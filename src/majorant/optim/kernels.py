@@ -28,7 +28,7 @@ _COEFFICIENTS = len(Coefficients._fields)
 def sweep_task(dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Any:
     """Return the task that applies the rule, given the coefficients of a step.
 
-    Its results are [max H_t − H_{t−1}]₊ and Σ η²d²/H_t, which a "plain" sweep skips. A "trial"
+    Its results are [max H_t − H_{t−1}]₊ and Σ gauge²·d²/H_t, which a "plain" sweep skips. A "trial"
     writes nothing, and its sum is NaN if the step would make anything non-finite.
     """
     real, bits = dtype.type, np.dtype(f"i{dtype.itemsize}").type
@@ -41,8 +41,9 @@ def sweep_task(dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Any:
         c = Coefficients(
             real(k[0]), real(k[1]), real(k[2]), real(k[3]), real(k[4]), real(k[5]),
             real(k[6]), real(k[7]), real(k[8]), real(k[9]), real(k[10]), real(k[11]),
+            real(k[12]),
         )  # fmt: skip
-        rate, zero = np.float64(c.rate), real(0)
+        gauge, zero = np.float64(c.gauge), real(0)
         rise_bits, energy = bits(0), 0.0
         for row in range(rows):
             params = _piece(table, row, PARAM, start, stop, real)
@@ -78,7 +79,7 @@ def sweep_task(dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Any:
                 if tracked or trial:
                     # Positive floats order as their bits do, and an integer maximum vectorises.
                     rise_bits = max(rise_bits, real(rise).view(bits))
-                    energy = add_in_any_order((energy, (rate * direction) * (rate * scaled)))
+                    energy = add_in_any_order((energy, (gauge * direction) * (gauge * scaled)))
         results[0], results[1] = bits(rise_bits).view(real), energy
 
     return callback(sweep, TASK_SIGNATURE, dtype, mode, *map(int, parts))

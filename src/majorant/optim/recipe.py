@@ -1,4 +1,4 @@
-"""The hyperparameters of a diagonal optimizer, as the parts that it is made of."""
+"""The hyperparameters of an optimizer, as the parts that it is made of."""
 
 import math
 from dataclasses import dataclass
@@ -34,9 +34,19 @@ class Recipe:
 
     @property
     def parts(self) -> Parts:
-        return Parts(self.momentum is not None, self.squares is not None, self.monotone)
+        envelope = self.monotone and self._forgets
+        return Parts(self.momentum is not None, self.squares is not None, envelope)
 
-    def coefficients(self, step: int, rate: float) -> Coefficients:
+    @property
+    def never_falls(self) -> bool:
+        """Whether H_t ⪰ H_{t−1} is certain."""
+        return self.monotone or not self._forgets
+
+    @property
+    def _forgets(self) -> bool:
+        return self.squares is not None and self.squares.decay < 1
+
+    def coefficients(self, step: int, rate: float, gauge: float) -> Coefficients:
         momentum, squares = self.momentum or _ABSENT, self.squares or _ABSENT
         return Coefficients(
             rate,
@@ -51,4 +61,5 @@ class Recipe:
             self.eps,
             math.sqrt(squares.correction(step - 1)) if step > 1 else 0.0,
             self.eps if step > 1 else 0.0,
+            gauge,
         )

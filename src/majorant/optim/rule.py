@@ -33,6 +33,7 @@ class Coefficients(NamedTuple):
     floor: float
     last_root_scale: float  # the same two for H_{t−1}, both zero at the first step
     last_floor: float
+    gauge: float  # a tracked step sums gauge²·d²/H: η for the energy, or 1 for q_t
 
 
 @inlined

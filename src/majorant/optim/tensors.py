@@ -1,17 +1,14 @@
-"""Checks parameters and gradients, and presents them to the kernels as flat memory."""
+"""Presents parameters and gradients to the kernels as flat memory."""
 
-from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
-from numpy.ma import MaskedArray
 
 from majorant._checks import Array
 from majorant.optim import kernels
+from majorant.optim.arguments import checked_grad
 from majorant.optim.rule import Parts
-
-Arrays: TypeAlias = Array | Iterable[Array]
 
 
 class Tensor:
@@ -38,16 +35,7 @@ class Tensor:
 
     def flat_grad(self, grad: object) -> Array:
         """Check a gradient and return it in the layout of the state."""
-        name = f"grads[{self.index}]"
-        # Arithmetic on a 0-d array gives a NumPy scalar.
-        array = _float_array(name, np.asarray(grad) if isinstance(grad, np.generic) else grad)
-        for what, found, wanted in [
-            ("shape", array.shape, self.shape),
-            ("dtype", array.dtype, self.param.dtype),
-        ]:
-            if found != wanted:
-                error = ValueError if what == "shape" else TypeError
-                raise error(f"{name} has {what} {found}, but params[{self.index}] has {wanted}")
+        array = checked_grad(self.index, grad, self.param)
         return np.asarray(array) if self._is_flat(array) else self.buffered_grad(array)
 
     def buffered_grad(self, grad: Array) -> Array:
@@ -114,30 +102,6 @@ class Group:
             np.copyto(tensor.param, tensor.flat_param)
 
 
-def as_list(name: str, arrays: Arrays) -> list[Any]:
-    if isinstance(arrays, (np.ndarray, np.generic)):
-        return [arrays]
-    if isinstance(arrays, (list, tuple)):
-        return list(arrays)
-    # Iterating over a mapping or another library's array would hide the real mistake.
-    if not isinstance(arrays, Iterable) or hasattr(arrays, "keys") or hasattr(arrays, "shape"):
-        raise TypeError(f"{name} must be a NumPy array or a list of them, got {type(arrays)}")
-    return list(arrays)
-
-
-def checked_tensors(params: Arrays) -> list[Tensor]:
-    arrays = [_float_array(f"params[{i}]", p) for i, p in enumerate(as_list("params", params))]
-    if not arrays:
-        raise ValueError("params is empty")
-    for index, param in enumerate(arrays):
-        if not param.flags.writeable:
-            raise ValueError(f"params[{index}] is read-only")
-        if _overlaps_itself(param):
-            raise ValueError(f"params[{index}] has elements that share memory")
-    _require_disjoint(arrays)
-    return [Tensor(index, param) for index, param in enumerate(arrays)]
-
-
 def grouped(tensors: list[Tensor], parts: Parts) -> list[Group]:
     spans = sorted(byte_bounds(tensor.flat_param) for tensor in tensors if tensor.param.size)
     starts, stops = np.array(spans, np.int64).reshape(-1, 2).T.copy()
@@ -146,31 +110,3 @@ def grouped(tensors: list[Tensor], parts: Parts) -> list[Group]:
         Group([tensor for tensor in tensors if tensor.param.dtype == dtype], parts, (starts, stops))
         for dtype in dtypes
     ]
-
-
-def _float_array(name: str, array: object) -> Array:
-    if not isinstance(array, np.ndarray) or isinstance(array, MaskedArray):
-        raise TypeError(f"{name} must be a NumPy array, got {type(array).__name__}")
-    if array.dtype not in (np.float32, np.float64):
-        raise TypeError(f"{name} must be native float32 or float64, got dtype {array.dtype}")
-    return array
-
-
-def _overlaps_itself(array: Array) -> bool:
-    extent = array.itemsize
-    for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if length > 1 and stride < extent:
-            return array.size > 0
-        extent += stride * (length - 1)
-    return False
-
-
-def _require_disjoint(arrays: list[Array]) -> None:
-    spans = sorted((*byte_bounds(array), index) for index, array in enumerate(arrays))
-    open_spans: list[tuple[int, int]] = []
-    for start, stop, index in spans:
-        open_spans = [(end, other) for end, other in open_spans if end > start]
-        for _, other in open_spans:
-            if np.shares_memory(arrays[index], arrays[other]):
-                raise ValueError(f"params[{other}] and params[{index}] share memory")
-        open_spans.append((stop, index))

@@ -1,0 +1,84 @@
+"""Checks of the parameters and gradients that an optimizer is given."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.ma import MaskedArray
+
+from majorant._checks import Array
+
+Arrays: TypeAlias = Array | Iterable[Array]
+
+
+def as_list(name: str, arrays: Arrays) -> list[Any]:
+    if isinstance(arrays, (np.ndarray, np.generic)):
+        return [arrays]
+    if isinstance(arrays, (list, tuple)):
+        return list(arrays)
+    # Iterating over a mapping or another library's array would hide the real mistake.
+    if not isinstance(arrays, Iterable) or hasattr(arrays, "keys") or hasattr(arrays, "shape"):
+        raise TypeError(f"{name} must be a NumPy array or a list of them, got {type(arrays)}")
+    return list(arrays)
+
+
+def checked_params(params: Arrays) -> list[Array]:
+    arrays = [_float_array(f"params[{i}]", p) for i, p in enumerate(as_list("params", params))]
+    if not arrays:
+        raise ValueError("params is empty")
+    require_writeable(arrays)
+    for index, param in enumerate(arrays):
+        if _overlaps_itself(param):
+            raise ValueError(f"params[{index}] has elements that share memory")
+    _require_disjoint(arrays)
+    return arrays
+
+
+def checked_grad(index: int, grad: object, param: Array) -> Array:
+    name = f"grads[{index}]"
+    # Arithmetic on a 0-d array gives a NumPy scalar.
+    array = _float_array(name, np.asarray(grad) if isinstance(grad, np.generic) else grad)
+    if array.shape != param.shape:
+        raise ValueError(f"{name} has shape {array.shape}, but params[{index}] has {param.shape}")
+    if array.dtype != param.dtype:
+        raise TypeError(f"{name} has dtype {array.dtype}, but params[{index}] has {param.dtype}")
+    return array
+
+
+def require_writeable(params: list[Array]) -> None:
+    for index, param in enumerate(params):
+        if not param.flags.writeable:
+            raise ValueError(f"params[{index}] is read-only")
+
+
+def refusal(index: int, problem: str) -> FloatingPointError:
+    return FloatingPointError(f"grads[{index}] {problem}; nothing was modified")
+
+
+def _float_array(name: str, array: object) -> Array:
+    if not isinstance(array, np.ndarray) or isinstance(array, MaskedArray):
+        raise TypeError(f"{name} must be a NumPy array, got {type(array).__name__}")
+    if array.dtype not in (np.float32, np.float64):
+        raise TypeError(f"{name} must be native float32 or float64, got dtype {array.dtype}")
+    return array
+
+
+def _overlaps_itself(array: Array) -> bool:
+    extent = array.itemsize
+    for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if length > 1 and stride < extent:
+            return array.size > 0
+        extent += stride * (length - 1)
+    return False
+
+
+def _require_disjoint(arrays: list[Array]) -> None:
+    spans = sorted((*byte_bounds(array), index) for index, array in enumerate(arrays))
+    open_spans: list[tuple[int, int]] = []
+    for start, stop, index in spans:
+        open_spans = [(end, other) for end, other in open_spans if end > start]
+        for _, other in open_spans:
+            if np.shares_memory(arrays[index], arrays[other]):
+                raise ValueError(f"params[{other}] and params[{index}] share memory")
+        open_spans.append((stop, index))

@@ -1,0 +1,87 @@
+"""The SVD of a diagonal matrix with one more row, in O(d²), by LAPACK's secular equation solver."""
+
+import math
+
+import numpy as np
+
+from majorant import _lapack
+from majorant._checks import Array
+from majorant._jit import inlined, kernel
+
+NOISE = 8 * float(np.finfo(np.float64).eps)
+"""A number this small, relative to its neighbours, is taken for rounding."""
+
+_dlasd8 = _lapack.routine("dlasd8", 12)
+
+
+def decompose(values: Array, rows: Array) -> tuple[Array, Array] | None:
+    """For each diag(values[i]) over rows[i]: the singular values, and right vectors as rows.
+
+    Returns None if LAPACK does not converge.
+    """
+    _lapack.link("dlasd8")
+    roots, rotations = values.copy(), np.zeros((*values.shape, values.shape[-1]))
+    return (roots, rotations) if _decompose(roots, rows.copy(), rotations) else None
+
+
+@kernel
+def _decompose(values: Array, rows: Array, rotations: Array) -> bool:
+    size = values.shape[1]
+    active, pairs = np.empty(size, np.intp), np.empty((size, 2), np.intp)
+    turns, work = np.empty((size, 2)), np.empty((11, size))
+    counts = np.zeros(3, np.int32)
+    for block in range(len(values)):
+        s, z, rotation = values[block], rows[block], rotations[block]
+        # The solver needs distinct values, each with a component of the row that matters.
+        peak, kept, turned = np.abs(z).max(), 0, 0
+        for j in np.argsort(s):
+            rotation[j, j] = 1.0
+            if abs(z[j]) > NOISE * s[j]:
+                i = active[max(kept - 1, 0)]
+                if kept and s[j] - s[i] <= NOISE * max(s[j], peak):
+                    length = math.hypot(z[i], z[j])
+                    pairs[turned, 0], pairs[turned, 1] = i, j
+                    turns[turned, 0], turns[turned, 1] = z[j] / length, z[i] / length
+                    z[j], kept, turned = length, kept - 1, turned + 1
+                active[kept] = j
+                kept += 1
+        if kept == 1:
+            s[active[0]] = math.hypot(s[active[0]], z[active[0]])
+        elif kept and not _solve(s, z, rotation, active[:kept], work, counts):
+            return False
+        for line in rotation:
+            for turn in range(turned - 1, -1, -1):
+                i, j, cos, sin = pairs[turn, 0], pairs[turn, 1], turns[turn, 0], turns[turn, 1]
+                line[i], line[j] = cos * line[i] + sin * line[j], cos * line[j] - sin * line[i]
+    return True
+
+
+@inlined
+def _solve(s: Array, z: Array, rotation: Array, active: Array, work: Array, counts: Array) -> bool:
+    k = len(active)
+    poles, weights, roots, below, above = work[0], work[1], work[2], work[3], work[4:6].ravel()
+    scale = max(s[active[-1]], np.abs(z).max())
+    for i in range(k):
+        poles[i], weights[i] = s[active[i]] / scale, z[active[i]] / scale
+    work[6:8] = 0.0
+    counts[0], counts[1] = 1, k
+    _dlasd8(
+        counts.ctypes.data, counts[1:].ctypes.data, roots.ctypes.data, weights.ctypes.data,
+        work[6].ctypes.data, work[7].ctypes.data, below.ctypes.data, above.ctypes.data,
+        counts[1:].ctypes.data, poles.ctypes.data, work[8].ctypes.data, counts[2:].ctypes.data,
+    )  # fmt: skip
+    # Root j is `below[j]` from pole j and `above[j]` from the next, which keeps every digit of
+    # its distance from any pole. The second half of `above` has the lengths of the vectors.
+    vector = work[6]
+    for j in range(k):
+        s[active[j]] = scale * roots[j]
+        for i in range(j + 1):
+            vector[i] = (poles[i] - poles[j]) - below[j]
+        for i in range(j + 1, k):
+            vector[i] = (poles[i] - poles[j + 1]) - above[j]
+        for i in range(k):
+            vector[i] = weights[i] / (vector[i] * (poles[i] + roots[j]) * above[k + j])
+        line = rotation[active[j]]
+        for i in range(k):
+            line[active[i]] = vector[i]
+    return bool(counts[2] == 0 and np.isfinite(above[k : 2 * k]).all())
