@@ -1,11 +1,12 @@
 """The three ways to evaluate a law, which together tell what a violation is due to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from enum import Enum
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from majorant_verify.law import Comparison
 from majorant_verify.tolerance import Rounded
 
 
@@ -37,3 +38,14 @@ class Arithmetic(Enum):
         if (np.isfinite(oracle.error) & ~np.isfinite(result)).any():
             raise MalformedResult(f"{what} is not finite")
         return self.given(result).widened(oracle.error)
+
+    def checked(
+        self, what: str, library: Callable[[], ArrayLike], oracle: Rounded
+    ) -> Generator[Comparison, None, Rounded]:
+        """`observe`, after a comparison with the oracle. Use it as `result = yield from ...`.
+
+        An inequality alone would pass a result that errs on its safe side.
+        """
+        result = self.observe(what, library, oracle)
+        yield Comparison(f"{what} = its definition", result.exact(), "=", oracle, False)
+        return result

@@ -1,5 +1,6 @@
 """Strategies and real-data cases that several laws share."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,11 +13,20 @@ from majorant_verify.law import Case
 from majorant_verify.realdata import Dataset
 from majorant_verify.tolerance import Array
 from majorant_verify.trajectory import OPTIMIZERS
+from majorant_verify.walk import DENSE
 
 DTYPES = st.sampled_from([np.float64, np.float32])
 
-_DECAYS = st.sampled_from([0.0, 0.5, 0.9, 0.99, 0.999, 0.9999]) | st.floats(0, 0.9999)
-_EPSILONS = st.integers(0, 12).map(lambda k: 10.0**-k) | st.floats(1e-12, 1)
+SHRINKAGES = st.sampled_from([1.0, 1.0, 2.0**-6])
+"""Short steps stay on one linear piece of a loss, where the bounds are nearest equality."""
+
+CUBED_EXPONENT = 60
+"""R²Λ_T is of the third power in the gradients, and has to fit in float64."""
+
+EVERY_OPTIMIZER = (*OPTIMIZERS, *DENSE)
+
+DECAYS = st.sampled_from([0.0, 0.5, 0.9, 0.99, 0.999, 0.9999]) | st.floats(0, 0.9999)
+EPSILONS = st.integers(0, 12).map(lambda k: 10.0**-k) | st.floats(1e-12, 1)
 _PENALTIES = st.sampled_from([0.0, 1.0, 0.01]) | st.floats(0, 1)
 
 _ADAM = ("betas", "eps", "weight_decay")
@@ -27,10 +37,14 @@ _OPTIONS = {
     "adam": (*_ADAM, "monotone"),
     "adamw": (*_ADAM, "monotone"),
     "amsgrad": _ADAM,
+    "full-adagrad": ("eps", "weight_decay"),
+    "full-rmsprop": ("alpha", "eps", "weight_decay", "monotone"),
+    "shampoo": ("eps", "weight_decay", "columns"),
 }
 _USUAL = {"momentum": 0.9, "alpha": 0.99, "betas": [0.9, 0.999], "eps": 1e-8, "weight_decay": 0.0}
 
 _REAL_STEPS, _REAL_BATCH, _REAL_ENTRIES = 300, 32, 10**6
+_REAL_DENSE_FEATURES = 150
 
 
 @st.composite
@@ -39,20 +53,22 @@ def methods(
     names: Sequence[str] = tuple(OPTIMIZERS),
     *,
     plain: bool = False,
+    weight_decay: bool = True,
     decoupled_decay: bool = True,
     monotone: bool = False,
 ) -> Case:
     """An `optimizer` and all its `options`. A `plain` one has no momentum and no weight decay."""
     name, zero = draw(st.sampled_from(names)), st.just(0.0)
-    momentum = zero if plain else _DECAYS
-    no_decay = plain or (name == "adamw" and not decoupled_decay)
+    momentum = zero if plain else DECAYS
+    no_decay = plain or not weight_decay or (name == "adamw" and not decoupled_decay)
     strategies: dict[str, st.SearchStrategy[Any]] = {
         "momentum": momentum,
-        "alpha": _DECAYS,
-        "betas": st.tuples(momentum, _DECAYS).map(list),
-        "eps": _EPSILONS,
+        "alpha": DECAYS,
+        "betas": st.tuples(momentum, DECAYS).map(list),
+        "eps": EPSILONS,
         "weight_decay": zero if no_decay else zero | _PENALTIES,
         "monotone": st.just(True) if monotone else st.booleans(),
+        "columns": st.sampled_from([2, 1]),
     }
     return {"optimizer": name, "options": {key: draw(strategies[key]) for key in _OPTIONS[name]}}
 
@@ -82,6 +98,70 @@ def sequences(draw: st.DrawFn, /, diagonal: bool | None = None, **arguments: Any
 
 
 @st.composite
+def _optimizer_sequences(draw: st.DrawFn, monotone: bool) -> Case:
+    """The H_t that one of the library's optimizers goes through."""
+    method = draw(methods(EVERY_OPTIMIZER, plain=True, monotone=monotone))
+    name, options, dtype = method["optimizer"], method["options"], draw(DTYPES)
+    gradients = draw(ms.gradient_streams(dtype=dtype, max_exponent=8))
+    shape = (-1, math.gcd(gradients.shape[1], options.pop("columns", 1)))
+    optimizer = (OPTIMIZERS | DENSE)[name](0 * gradients[0].reshape(shape), 0.0, **options)
+    terms = []
+    for gradient in gradients:
+        optimizer.step(gradient.reshape(shape))
+        H = optimizer.preconditioners()[0]
+        terms.append((H + H.T) / 2 if name in DENSE else H.ravel())
+    return {"H": np.array(terms, dtype), "diagonal": name not in DENSE}
+
+
+def any_sequences(monotone: bool = False) -> st.SearchStrategy[Case]:
+    """`sequences`, of which about a third are an optimizer's own."""
+    given, own = sequences(monotone=monotone), _optimizer_sequences(monotone)
+    return st.sampled_from([given, given, own]).flatmap(lambda strategy: strategy)
+
+
+@st.composite
+def with_rotation(draw: st.DrawFn, sequences: st.SearchStrategy[Case]) -> Case:
+    """Adds an orthogonal `Q` and a `factor` c ≥ 0."""
+    case = draw(sequences)
+    factor = draw(st.sampled_from([1.0, 2.0, 0.0]) | st.floats(2.0**-10, 100))
+    return case | {"Q": draw(ms.orthogonal_matrices(case["H"].shape[-1])), "factor": factor}
+
+
+@st.composite
+def given_runs(draw: st.DrawFn, monotone: bool = False) -> Case:
+    """`optimizer_runs`, with any H_t ≻ 0 for the method."""
+    case = draw(sequences(dim=st.integers(1, 4), definite=True, monotone=monotone))
+    steps, d = case["H"].shape[:2]
+    size = 10.0 ** np.round(np.log10(case["H"].max()))
+    gradients = draw(ms.gradient_streams(d, steps, max_exponent=6)) * size
+    start, rates = draw(ms.real_arrays(d)), draw(ms.rate_schedules(steps))
+    return case | {"start": start, "gradients": gradients, "rates": rates}
+
+
+@st.composite
+def domains(draw: st.DrawFn, d: int, dtype: Any) -> Case:
+    """A box, which may be flat, or a ball."""
+    center = draw(ms.real_arrays(d)) * draw(st.booleans())
+    size = draw(st.sampled_from([1.0, 0.125, 8.0, 2.0**-6]))
+    if draw(st.booleans()):
+        return {"center": center, "radius": size}
+    reach = size * abs(1 + draw(ms.real_arrays(d)))
+    return {"lower": (center - reach).astype(dtype), "upper": (center + reach).astype(dtype)}
+
+
+def small_arrays(*shape: int, largest: int = 4) -> st.SearchStrategy[Array]:
+    """Integers, for a counterexample that can be checked by hand."""
+    size, entries = math.prod(shape), st.integers(-largest, largest)
+    lists = st.lists(entries, min_size=size, max_size=size)
+    return lists.map(lambda values: np.array(values, float).reshape(shape))
+
+
+def small_sequences(d: int, steps: int, definite: bool = False) -> st.SearchStrategy[Array]:
+    factors = small_arrays(steps, d, d, largest=2)
+    return factors.map(lambda A: A @ A.mT + definite * np.eye(d))
+
+
+@st.composite
 def large_sequences(draw: st.DrawFn) -> Case:
     """`sequences`, with a number of `copies` for `enlarged` that crosses the library's blocks."""
     case = draw(sequences())
@@ -103,10 +183,12 @@ def real_runs(data: Dataset) -> Iterator[Case]:
     batches = np.random.default_rng(0).integers(rows, size=(steps, _REAL_BATCH))
     rates = 0.01 / np.sqrt(np.arange(1.0, steps + 1))
     for name, keys in _OPTIONS.items():
+        if name in DENSE and d > _REAL_DENSE_FEATURES:
+            continue
         options = {key: _USUAL[key] for key in keys if key in _USUAL}
         for dtype in (np.float64, np.float32):
             theta, gradients = np.zeros(d, dtype), np.empty((steps, d), dtype)
-            optimizer = OPTIMIZERS[name](theta, rates, **options)
+            optimizer = (OPTIMIZERS | DENSE)[name](theta, rates, **options)
             for batch, gradient in zip(batches, gradients, strict=True):
                 X, y = data.X[batch], data.y[batch]
                 gradient[:] = X.T @ (-y * expit(-y * (X @ theta))) / _REAL_BATCH

@@ -25,6 +25,8 @@ LEAST_NONTRIVIAL, MOST_UNDECIDED = 0.2, 0.01
 
 # Hypothesis repeats some cases and others do not apply, so a search runs until enough count.
 _MAX_ROUNDS = 30
+# A false claim that has survived its share of cases gets more, for this many rounds.
+_PATIENCE_ROUNDS = 12
 # Its hill climbing can go on for ever on attempts that it discards, and does not count.
 _ATTEMPTS_PER_EXAMPLE = 5
 
@@ -103,6 +105,8 @@ class _Check:
     def generate(self, search: Search, quota: int, name: str) -> None:
         goal, refuting = self.counted + quota, None
         for attempt in range(_MAX_ROUNDS):
+            if self.counted >= goal and self._law.false and not refuting:
+                goal += quota if attempt <= _PATIENCE_ROUNDS else 0
             if self.counted >= goal or self.found:
                 break
             seed = int.from_bytes(hashlib.sha256(f"{name} {attempt}".encode()).digest()[:8])
@@ -112,7 +116,7 @@ class _Check:
             self._round(search, seed, examples, shrink=not self._law.false)
             if refuting is None and self.statuses["fails"]:
                 refuting = (seed, examples)
-        if refuting and self._law.false:
+        if refuting and self._law.false and not self.found:
             self._round(search, *refuting, shrink=True)
 
     def try_real_data(self, cases: Callable[[Dataset], Iterable[Case]], data: Dataset) -> None:
@@ -178,7 +182,8 @@ class _Check:
                 outcome = self._record(case)
                 if self._law.steered and outcome.tightness is not None:
                     hypothesis.target(outcome.tightness)
-                if not (shrink and outcome.failure):
+                # Wrong code must not pass for the refutation of a false claim.
+                if not outcome.failure or (not shrink and outcome.failure.cause == "statement"):
                     return
                 self.found = Counterexample(case, outcome.failure)
                 deadline = time.perf_counter() + self._shrink_seconds
@@ -207,8 +212,10 @@ class _Check:
         return failure is not None and failure.exception == self.found.failure.exception
 
     def _adopt(self, shrunk: Case | None) -> None:
-        if shrunk is not None and (failure := judge(self._law, shrunk).failure):
-            self.found = Counterexample(shrunk, failure)
+        if self.found and shrunk is not None and (failure := judge(self._law, shrunk).failure):
+            verdicts = {Verdict.of_failure(self._law, f) for f in (failure, self.found.failure)}
+            if len(verdicts) == 1:
+                self.found = Counterexample(shrunk, failure)
 
     def _commonest_reason(self, status: str) -> str:
         reasons = Counter(o.reason for o in self.outcomes.values() if o.status == status)

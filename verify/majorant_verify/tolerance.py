@@ -25,6 +25,8 @@ RESOLVED = 100.0
 SOLVER_WIDTH = 1e-6
 """A solver decides a case when its primal and dual bounds agree to this, relative to the scale."""
 
+_BASIS_ROUNDINGS = 256
+
 MP = mpmath.mp.clone()
 MP.dps = 50
 
@@ -123,6 +125,10 @@ class Rounded:
         slope = power * (abs(self.floats) + self.error) ** (power - 1)
         return self._rounded(self.value**power, slope * self.error)
 
+    def powers(self, count: int) -> "Rounded":
+        """The first `count` powers of a number."""
+        return stack([self**power for power in range(1, count + 1)])
+
     def sqrt(self) -> "Rounded":
         """For values that are never negative. Near zero the error is the root of the error."""
         root = _to_root(self.value) if self.precise else np.sqrt(self.value)
@@ -207,6 +213,46 @@ def inverse_error(matrices: Rounded, inverses: Array) -> Array:
     """The error of each entry of an inverse: the backward error times ‖H⁻¹‖²."""
     norm = _frobenius(np.asarray(inverses, np.float64))
     return np.asarray(spectral_error(matrices) * norm * norm)[..., None, None]
+
+
+def solution_error(matrices: Rounded, right: Rounded, solutions: Array, least: Array) -> Array:
+    """The error of each entry of H⁻¹b: the backward errors over the least eigenvalue."""
+    moved = spectral_error(matrices.computed_in(np.float64))
+    residual = lengths(right.error) + 2 * moved * lengths(solutions)
+    return np.where(least > moved, residual / (least - moved), np.inf)[..., None]
+
+
+def root_error(factors: Rounded) -> Array:
+    """How far a singular value solver may move (AᵀA)^{1/2}, in the Frobenius norm.
+
+    One that deflates merges values up to 16 roundings apart, which is 8 times `spectral_error`.
+    """
+    return 8 * spectral_error(factors.exact())
+
+
+def basis_error(vectors: Rounded) -> Array:
+    """The length of what may be lost as noise in a basis that has been rotated at every step."""
+    each = _BASIS_ROUNDINGS * vectors.unit * lengths(vectors.floats)
+    return np.asarray(each * np.sqrt(vectors.shape[-1]))
+
+
+def projection_error(points: Rounded, nearest: Array, spectra: Rounded, diameter: float) -> Array:
+    """The error of projections in the norms of matrices with these spectra.
+
+    In that norm a projection does not magnify an error in its point. A relative error in the
+    matrix counts as one in the distance moved.
+    """
+    d, sizes = points.shape[-1], lengths(points.floats) + lengths(nearest) + diameter
+    low, high = spectra.floats - spectra.error, (spectra.floats + spectra.error).max(-1)
+    stretch = np.where(low.min(-1) > 0, np.sqrt(high / low.min(-1)), np.inf)
+    relative = (spectra.error / abs(low)).max(-1)
+    moved = lengths(points.error) + relative * lengths(points.floats - nearest)
+    error = stretch * (moved + 2 * d * points.unit * sizes)
+    return np.asarray(np.fmin(error, diameter) + points.unit * lengths(nearest))
+
+
+def lengths(vectors: Array) -> Array:
+    return np.asarray(np.hypot.reduce(abs(np.asarray(vectors, np.float64)), axis=-1))
 
 
 def _frobenius(matrices: Array) -> Array:

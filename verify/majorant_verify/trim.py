@@ -15,7 +15,17 @@ from majorant_verify.tolerance import Array
 _AXES = {
     "H": "tdd",
     "gradients": "td",
-    "moves": "td",
+    "offsets_from_phi": "td",
+    "path": "t",
+    "q": "t",
+    "matrices": "tnd",
+    "stream": "t.",
+    "lower": "d",
+    "upper": "d",
+    "center": "d",
+    "end": "d",
+    "S": "dd",
+    "shift": "dd",
     "weights": "t",
     "rates": "t",
     "start": "d",
@@ -53,6 +63,8 @@ def _smaller(case: Case) -> Iterator[Case]:
 
 
 def _places(case: Case, letter: str) -> list[tuple[str, int]]:
+    if letter == "d" and "Q" in case:  # A part of an orthogonal matrix is not orthogonal.
+        return []
     axes = _AXES | ({"H": "td"} if case.get("diagonal") else {})
     return [
         (name, position - len(letters))

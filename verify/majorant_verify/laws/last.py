@@ -1,172 +1,254 @@
 """The last iterate, with expectations taken exactly over every sample path."""
 
-import itertools
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
 
 import majorant as mj
 import majorant_strategies as ms
-from majorant_verify import cases
+from majorant_verify import cases, paths
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
-from majorant_verify.oracles import losses, matrices
+from majorant_verify.oracles import bounds
+from majorant_verify.paths import Descent, expectation, loss_cases, sample_paths
+from majorant_verify.promises import Promises, radius_of, terms_of
 from majorant_verify.tolerance import Array, Rounded, stack
-from majorant_verify.trajectory import IN_RANGE, Trajectory
+from majorant_verify.walk import Walk, domain_of, library_domain, never_falls
 
-# For each number of samples n, the longest run: there are nᵀ paths.
-_LONGEST = {1: 12, 2: 9, 3: 6, 4: 5}
-
-
-class _Move(NamedTuple):
-    """One step of all paths, which are the first axis."""
-
-    theta: Rounded
-    scaled: Rounded
-    """H_t⁻¹g_t."""
-    H: Rounded
+_PLAIN = cases.methods(cases.EVERY_OPTIMIZER, plain=True)
+_ANY = cases.methods(cases.EVERY_OPTIMIZER)
 
 
-_Stepper: TypeAlias = Callable[[int, Rounded, Array], _Move]
+class _Run(NamedTuple):
+    """Paths are the first axis, and time the second."""
+
+    descent: Descent
+    promises: Promises
+    weights: Rounded
+    psi: Rounded
+    phi: Rounded
+
+    @property
+    def gaps(self) -> Rounded:
+        return self.descent.last_gap(self.phi, self.psi - self.phi)
+
+    @property
+    def radius(self) -> Rounded:
+        return radius_of(self.psi - self.phi)
+
+    def compared(self, label: str, gaps: Rounded, each_bound: Rounded) -> Comparison:
+        _, steps, d = self.psi.shape
+        gap, bound = expectation(gaps), expectation(each_bound)
+        label = f"E[L(θ_T) − L(φ)] ≤ {label}"
+        return Comparison(label, gap, "≤", bound, steps >= 2, steps >= 3 and d >= 2)
+
+    def bounded(self, name: str, method: dict[str, Any], radius: Rounded, gaps: Rounded) -> Sides:
+        for trace in [False, True][: 1 + never_falls(method)]:
+            bound = yield from self.promises.bound(name, radius, trace)
+            yield self.compared(f"E[{name} with {'tr(H_T)' if trace else 'Λ_T'}]", gaps, bound)
 
 
-def _by_optimizer(
-    arithmetic: Arithmetic, starts: Array, rates: Rounded, optimizer: str, options: dict[str, Any]
-) -> _Stepper:
-    """A diagonal optimizer runs all paths as the coordinates of one tensor."""
-    run = Trajectory(arithmetic, optimizer, options, starts.ravel(), rates, len(rates), track=False)
-
-    def move(_t: int, _theta: Rounded, g: Array) -> _Move:
-        if (step := run.step(g.ravel())) is None:
-            raise NotApplicable(IN_RANGE)
-        parts = (step.after, step.direction / step.H, step.H)
-        return _Move(*(part.rearranged(lambda a: a.reshape(g.shape)) for part in parts))
-
-    return move
-
-
-def _by_sequence(
-    arithmetic: Arithmetic, paths: Array, rates: Rounded, H: Array, sample_scales: Array
-) -> _Stepper:
-    """H_t is H[t] times a power of two that depends on the sample x_t."""
-    terms = arithmetic.given(H)
-    inverses = matrices.inverse(terms)
-
-    def move(t: int, theta: Rounded, g: Array) -> _Move:
-        scale = sample_scales[paths[:, t], None]
-        scaled = matrices.apply(inverses[t], arithmetic.given(g), False) / scale
-        return _Move(theta - rates[t] * scaled, scaled, terms[t] * scale[..., None])
-
-    return move
-
-
-@st.composite
-def _cases(draw: st.DrawFn, dense: bool) -> Case:
-    loss = draw(ms.convex_losses())
-    n, _, d = loss.slopes.shape
-    steps = draw(st.integers(1, _LONGEST[n]))
-    if dense:
-        powers = draw(st.lists(st.integers(-2, 2), min_size=n, max_size=n))
-        H = draw(ms.psd_sequences(d, steps, definite=True, monotone=draw(st.booleans())))
-        method = {"H": H, "sample_scales": 2.0 ** np.array(powers)}
-    else:
-        method = draw(cases.methods(plain=True))
-    return method | {
-        "loss": loss.kind,
-        "slopes": loss.slopes,
-        "offsets": loss.offsets,
-        "start": draw(ms.real_arrays(d, dtype=np.float64 if dense else draw(cases.DTYPES))),
-        "comparator": draw(ms.real_arrays(d)) if draw(st.booleans()) else np.zeros(d),
-        "weights": draw(ms.weight_sequences(steps)),
-    }
-
-
-@law(
-    "last.implicit",
-    "With η_t = w_t·w_{t+1:T}/w_{1:T}: E[L(θ_T) − L(φ)] ≤ E[R²Λ_T + Σ w_t² q_t]/(2w_{1:T}) for "
-    "any φ, where R = max ‖ψ_t − φ‖, ψ_1 = θ_1 and ψ_{t+1} = ψ_t − w_t H_t⁻¹g_t.",
-    Search(_cases(dense=False), share=0.7),
-    Search(_cases(dense=True), share=0.3),
-    hypotheses="i.i.d. samples x_t, convex L(x, ·) with subgradient g_t at θ_t, H_t ≻ 0 that "
-    "depends on x_1..x_t only, fixed w_t > 0, no momentum and no weight decay.",
-    steered=True,
-)
-def implicit(
+def _run(
     arithmetic: Arithmetic,
     loss: str,
     slopes: Array,
     offsets: Array,
     start: Array,
     comparator: Array,
-    weights: Array,
+    weights: Array | None = None,
+    rates: Array | None = None,
+    from_end: bool = False,
+    led: bool = False,
     **method: Any,
-) -> Sides:
-    (n, _, d), steps, diagonal = slopes.shape, len(weights), "optimizer" in method
-    paths = np.array(list(itertools.product(range(n), repeat=steps)))
-    starts, w = np.tile(start, (len(paths), 1)), arithmetic.given(weights)
-    rates = arithmetic.observe(
-        "the rates", lambda: mj.schedules.rates_from_weights(weights), losses.rates_from_weights(w)
-    )
-    if diagonal:
-        stepper = _by_optimizer(arithmetic, starts, rates, **method)
+) -> _Run:
+    """θ steps at the rates and ψ at the weights. If `led`, only ψ does, and θ follows it."""
+    if weights is None:
+        assert rates is not None
+        eta = arithmetic.given(rates)
+        defined = bounds.weights_from_rates(eta[:-1])
+        w = arithmetic.observe(
+            "the weights", lambda: mj.schedules.weights_from_rates(rates[:-1]), defined
+        )
     else:
-        stepper = _by_sequence(arithmetic, paths, rates, **method)
+        w = arithmetic.given(weights)
+        defined = bounds.rates_from_weights(w)
+        eta = arithmetic.observe(
+            "the rates", lambda: mj.schedules.rates_from_weights(weights), defined
+        )
+    samples, domain = sample_paths(len(slopes), len(w)), domain_of(method)
+    start = domain.inside(start).astype(start.dtype) if domain else start
+    walk = Walk(arithmetic, start, w if led else eta, method, len(samples), last_iterate=led)
+    descent = Descent(walk, ms.FiniteSum(loss, slopes, offsets), samples, led)
 
-    theta = arithmetic.given(starts)
-    lead = theta - comparator  # ψ_t − φ
-    drift, slack = np.zeros(starts.shape), np.zeros(len(paths))
-    square_radii, energies, terms = [], [], []
-    for t, samples in enumerate(paths.T):
-        g = ms.FiniteSum(loss, slopes, offsets).subgradient(theta.floats, samples)
-        g = g.astype(start.dtype)
-        sample = (loss, slopes[samples], offsets[samples])
-        slack += _slack(*sample, theta.widened(drift), comparator, lead, start.dtype)
-        move = stepper(t, theta, g)
-        square_radii.append((lead * lead).sum(-1))
-        energies.append(w[t] * w[t] * (move.scaled * g).sum(-1))
-        terms.append(move.H)
-        if t < steps - 1:
-            theta, drift = move.theta.exact(), drift + move.theta.error
-            lead = lead - w[t] * move.scaled
+    psi = [walk.steps[0].before]
+    for t, step in enumerate(walk.steps):
+        psi.append(step.after.exact() if led else psi[-1] - w[t] * step.scaled)
+    phi = walk.comparator(comparator, from_end, psi[-1])
+    return _Run(descent, Promises(walk, w, led), w, stack(psi[:-1], axis=1), phi)
 
-    H = stack(terms, axis=1)
-    defined = matrices.positive_variation(H, diagonal)
-    variation = arithmetic.observe(
-        "Λ_T", lambda: mj.positive_variation(H.floats, diagonal), defined
+
+@st.composite
+def _either_form(draw: st.DrawFn, method: st.SearchStrategy[Case]) -> Case:
+    return draw(loss_cases(method, "weights")) | {"led": draw(st.booleans())}
+
+
+@law(
+    "last.coupling",
+    "θ_t = (w_{t:T}ψ_t + Σ_{k<t} w_kψ_k)/w_{1:T}, whether θ steps at the rates "
+    "η_t = w_t·w_{t+1:T}/w_{1:T} or follows ψ in `LastIterate`.",
+    Search(_either_form(cases.methods(cases.EVERY_OPTIMIZER, decoupled_decay=False)), share=0.8),
+    Search(loss_cases(None, "weights"), share=0.2),
+    hypotheses="w_t > 0, ψ_1 = θ_1 and ψ_{t+1} = ψ_t − w_t H_t⁻¹g_t.",
+)
+def coupling(arithmetic: Arithmetic, **case: Any) -> Sides:
+    descent, _, w, psi, _ = _run(arithmetic, **case)
+    for t in range(len(w)):
+        mixed = (w[t:].sum() * psi[:, t] + (w[:t, None] * psi[:, :t]).sum(1)) / w.sum()
+        label = f"θ_{t + 1} = its mixture of the ψ's"
+        yield Comparison(label, descent.drifted[:, t], "=", mixed, t >= 1)
+
+
+@law(
+    "last.core",
+    "For any optimizer, with ψ_1 = θ_1 and ψ_{t+1} − ψ_t = (w_{1:T}/w_{t+1:T})(θ_{t+1} − θ_t): "
+    "E[L(θ_T) − L(φ)] ≤ Σ w_t E[g_t·(ψ_t − φ)]/w_{1:T} for any φ.",
+    Search(_either_form(_ANY), share=0.8),
+    Search(loss_cases(None, "weights"), share=0.2),
+    hypotheses="i.i.d. samples x_t, convex L(x, ·) with subgradient g_t at θ_t, θ_t that depends "
+    "on x_1..x_{t−1} only, and fixed w_t > 0.",
+    steered=True,
+)
+def core(arithmetic: Arithmetic, **case: Any) -> Sides:
+    descent, _, w, psi, phi = run = _run(arithmetic, **case)
+    led = case.get("led", False)
+    if not led:
+        theta, leads = descent.thetas, [psi[:, 0]]
+        for t in range(1, len(w)):
+            leads.append(leads[-1] + w.sum() / w[t:].sum() * (theta[:, t] - theta[:, t - 1]))
+        psi = stack(leads, axis=1)
+    linear = (w * (descent.grads * (psi - phi)).sum(-1)).sum(-1) / w.sum()
+    gaps = descent.last_gap(phi, psi - phi, drifting=led)
+    yield run.compared("Σ w E[g·(ψ − φ)]/w_{1:T}", gaps, linear)
+
+
+@law(
+    "last.implicit",
+    "With η_t = w_t·w_{t+1:T}/w_{1:T}: E[L(θ_T) − L(φ)] ≤ E[R²Λ_T + Σ w_t² q_t]/(2w_{1:T}) for "
+    "any φ, where R = max ‖ψ_t − φ‖, ψ_1 = θ_1 and ψ_{t+1} = ψ_t − w_t H_t⁻¹g_t. The same holds "
+    "with tr(H_T) when H_t is monotone.",
+    Search(loss_cases(_PLAIN, "weights"), share=0.7),
+    Search(loss_cases(None, "weights"), share=0.3),
+    hypotheses=f"w_t > 0, {paths.HYPOTHESES}",
+    steered=True,
+)
+def implicit(arithmetic: Arithmetic, **case: Any) -> Sides:
+    run = _run(arithmetic, **case)
+    yield from run.bounded("last_implicit", case, run.radius, run.gaps)
+
+
+@law(
+    "last.explicit",
+    "With η_T counted as 0: E[L(θ_T) − L(φ)] ≤ E[R²Λ_T/(4η_{1:T}) + Σ_{t≤T−2} η_t² q_t/"
+    "(4η_{t+1:T}) + η_{T−1}(q_{T−1} + q_T)/2], which is never below the implicit bound. The same "
+    "holds with tr(H_T) when H_t is monotone.",
+    Search(loss_cases(_PLAIN, "rates", fewest_steps=2), share=0.7),
+    Search(loss_cases(None, "rates", fewest_steps=2), share=0.3),
+    hypotheses=f"T ≥ 2, η_t > 0, R measured on the ψ of `last.weights`, {paths.HYPOTHESES}",
+    steered=True,
+)
+def explicit(arithmetic: Arithmetic, **case: Any) -> Sides:
+    if len(case["rates"]) < 2:
+        raise NotApplicable("T ≥ 2")
+    run = _run(arithmetic, **case)
+    yield from run.bounded("last_explicit", case, run.radius, run.gaps)
+    tighter = yield from run.promises.bound("last_implicit", run.radius)
+    looser = yield from run.promises.bound("last_explicit", run.radius)
+    yield Comparison("the implicit bound ≤ the explicit one", tighter, "≤", looser, False)
+
+
+@law(
+    "last.projected",
+    "If ψ is projected in the H_t norm onto a box or a ball, and θ moves by w_{t+1:T}/w_{1:T} of "
+    "ψ's move, then θ stays in the set, and the implicit bound holds with R its diameter.",
+    Search(loss_cases(_PLAIN, "weights", projected=True), share=0.75),
+    Search(loss_cases(None, "weights", projected=True), share=0.25),
+    hypotheses=f"θ_1 and φ in the set, w_t > 0, {paths.HYPOTHESES}",
+)
+def projected(arithmetic: Arithmetic, **case: Any) -> Sides:
+    run = _run(arithmetic, led=True, **case)
+    walk, domain = run.descent.walk, run.descent.walk.domain
+    assert domain is not None
+    theta = run.descent.thetas if walk.name else run.descent.drifted
+    excess = domain.excess(theta.computed_in(walk.dtype).stored())
+    yield Comparison("how far θ is outside the set ≤ 0", excess, "≤", 0 * excess, False)
+    diameter = yield from arithmetic.checked(
+        "the diameter",
+        lambda: library_domain(domain).diameter(case["start"]),
+        domain.diameter(theta),
     )
-    bounds = (stack(square_radii).max(0) * variation + stack(energies).sum(0)) / (2 * w.sum())
-
-    def mean_loss(points: Rounded) -> Rounded:
-        each = losses.loss(loss, losses.scores(points[..., None, :], slopes, offsets))
-        return each.sum(-1) / len(slopes)
-
-    gaps = (mean_loss(theta) - mean_loss(arithmetic.given(comparator))).widened(slack)
-    gap, bound = gaps.sum() / len(paths), bounds.sum() / len(paths)
-    if not (gap.bounded and bound.bounded):  # A quadratic loss under a tiny H_t diverges.
-        raise NotApplicable(IN_RANGE)
-    label = "E[L(θ_T) − L(φ)] ≤ E[R²Λ_T + Σ w²q]/(2w_{1:T})"
-    yield Comparison(label, gap, "≤", bound, steps >= 2, steps >= 3 and d >= 2)
+    stored = radius_of(run.psi.computed_in(walk.dtype).stored() - run.phi)
+    yield Comparison("max ‖ψ_t − φ‖ ≤ the diameter", stored, "≤", diameter, False)
+    # That makes the bound at the measured radius the stronger claim.
+    terms = terms_of(walk, run.promises.steps, run.phi)
+    gaps = run.gaps.widened(terms.rounding / run.weights.floats.sum())
+    yield from run.bounded("last_implicit", case, run.radius, gaps)
 
 
-def _slack(
-    loss: str,
-    slopes: Array,
-    offsets: Array,
-    theta: Rounded,
-    comparator: Array,
-    lead: Rounded,
-    dtype: np.dtype[Any],
-) -> Array:
-    """How far rounding may leave one step's gradient from satisfying the convexity inequality.
+@st.composite
+def _small_cases(draw: st.DrawFn, schedule: str, samples: int, fewest_steps: int) -> Case:
+    """One coordinate, and a loss with a kink at its minimum, φ = 0."""
+    steps = draw(st.integers(fewest_steps, 3))
 
-    The proof uses that inequality from θ_t towards φ and θ_{t−1}, each with a weight of at most 1
-    (the second along ψ_t − θ_t). θ_t has drifted from where exact steps would have put it, and the
-    gradient itself is rounded to the dtype.
-    """
-    scores = losses.scores(theta, slopes, offsets)
-    steepest = (abs(scores).maximum(1)[..., None] * abs(slopes)).computed_in(dtype).exact().sum(-2)
-    distance = abs(theta.floats - comparator) + abs(lead.floats)
-    misplaced = losses.loss(loss, scores).error + (steepest.floats * theta.error).sum(-1)
-    return np.asarray(2 * (misplaced + (steepest.error * distance).sum(-1)))
+    def counts(*shape: int) -> Array:
+        return np.asarray(1 + abs(draw(cases.small_arrays(*shape, largest=8))))
+
+    return {
+        "loss": "max-affine",
+        "slopes": counts(samples, 2, 1) * [[1], [-1]],
+        "offsets": np.zeros((samples, 2)),
+        "start": counts(1),
+        "comparator": np.zeros(1),
+        "H": counts(steps, 1),
+        "diagonal": True,
+        schedule: counts(steps),
+    }
+
+
+@law(
+    "false.radius-of-theta",
+    "The implicit bound on the last iterate holds with R = max ‖θ_t − φ‖.",
+    Search(_small_cases("weights", samples=1, fewest_steps=2)),
+)
+def radius_of_theta(arithmetic: Arithmetic, **case: Any) -> Sides:
+    run = _run(arithmetic, **case)
+    bound = yield from run.promises.bound("last_implicit", radius_of(run.descent.drifted - run.phi))
+    yield run.compared("the implicit bound with R measured on θ", run.gaps, bound)
+
+
+@law(
+    "false.last-pathwise",
+    "The implicit bound on the last iterate holds on every single path.",
+    Search(_small_cases("weights", samples=2, fewest_steps=1)),
+)
+def last_pathwise(arithmetic: Arithmetic, **case: Any) -> Sides:
+    run = _run(arithmetic, **case)
+    bound = yield from run.promises.bound("last_implicit", run.radius)
+    yield Comparison("L(θ_T) − L(φ) ≤ the implicit bound, on each path", run.gaps, "≤", bound)
+
+
+@law(
+    "false.last-rate-counted",
+    "The explicit bound on the last iterate holds with η_T > 0 counted in its sums.",
+    Search(_small_cases("rates", samples=1, fewest_steps=2)),
+)
+def last_rate_counted(arithmetic: Arithmetic, **case: Any) -> Sides:
+    if len(case["rates"]) < 2:
+        raise NotApplicable("T ≥ 2")
+    run = _run(arithmetic, **case)
+    walk, steps = run.descent.walk, run.promises.steps
+    size = arithmetic.observe(
+        "Λ_T", lambda: walk.library_variation(steps.H), walk.variation(steps.H)
+    )
+    bound = bounds.last_explicit(run.radius * run.radius * size, steps.rate, steps.q)
+    yield run.compared("the explicit bound with η_T counted", run.gaps, bound)

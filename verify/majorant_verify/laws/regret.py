@@ -1,7 +1,7 @@
-"""The pathwise regret identity, and the bound that Λ_T gives."""
+"""The pathwise regret identity, and the bounds that follow from it."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
@@ -11,100 +11,37 @@ import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, Search, Sides, law
-from majorant_verify.oracles import matrices
+from majorant_verify.oracles import bounds, matrices
+from majorant_verify.promises import Promises, radius_of, regret_bounds, terms_of
 from majorant_verify.realdata import Dataset
-from majorant_verify.tolerance import Array, Rounded, stack
-from majorant_verify.trajectory import follow
-
-# R²Λ_T is of the third power in the gradients, and has to fit in float64.
-_MAX_EXPONENT = 60
-
-
-class _Run(NamedTuple):
-    """Time is the first axis of the arrays."""
-
-    rate: Rounded
-    before: Rounded
-    after: Rounded
-    direction: Rounded
-    q: Rounded
-    H: Rounded
-    diagonal: bool
-    variation: Rounded
-    energy: Rounded
-
-
-def _optimizer_run(arithmetic: Arithmetic, **case: Any) -> _Run:
-    trajectory = follow(arithmetic, **case)
-    rate, before, after, _, direction, H = trajectory.stacked()
-    q = (direction * (direction / H)).sum(-1)
-    variation, energy = trajectory.variation()[0], trajectory.energy()[0]
-    return _Run(rate, before, after, direction, q, H, True, variation, energy)
-
-
-def _given_run(
-    arithmetic: Arithmetic, H: Array, diagonal: bool, start: Array, moves: Array, rates: Array
-) -> _Run:
-    """`moves` are the H_t⁻¹g_t, from which every g_t can arise."""
-    terms, x, rate = (arithmetic.given(values) for values in (H, moves, rates))
-    before, after = [arithmetic.given(start)], []
-    for t in range(len(H)):
-        after.append(before[t] - rate[t] * x[t])
-        before.append(after[t].exact())
-    direction = matrices.apply(terms, x, diagonal)
-    q = (direction * x).sum(-1)
-    defined = matrices.positive_variation(terms.computed_in(H.dtype), diagonal)
-    variation = arithmetic.observe("Λ_T", lambda: mj.positive_variation(H, diagonal), defined)
-    points = stack(before[:-1]), stack(after)
-    return _Run(rate, *points, direction, q, terms, diagonal, variation, (rate * rate * q).sum())
-
-
-class _Terms(NamedTuple):
-    run: _Run
-    offset: Rounded
-    """θ_t − φ."""
-    regret: Rounded
-    """2η_t g_t·(θ_t − φ)."""
-    progress: Rounded
-    """‖θ_t − φ‖² − ‖θ_{t+1} − φ‖² in the H_t norm."""
-
-
-def _terms(arithmetic: Arithmetic, comparator: Array, from_end: bool, case: Case) -> _Terms:
-    run = (_optimizer_run if "optimizer" in case else _given_run)(arithmetic, **case)
-    # The bound is tight only for a comparator near where the run ends.
-    phi = (run.after[-1].exact() * from_end + comparator).exact()
-    offset, next_offset = run.before - phi, run.after - phi
-    regret = 2 * run.rate * (run.direction * offset).sum(-1)
-    here, there = (matrices.square_norm(run.H, x, run.diagonal) for x in (offset, next_offset))
-    return _Terms(run, offset, regret, here - there)
+from majorant_verify.tolerance import Array, lengths
+from majorant_verify.walk import follow, never_falls
 
 
 @st.composite
-def _with_comparator(draw: st.DrawFn, runs: st.SearchStrategy[Case]) -> Case:
+def _with_comparator(draw: st.DrawFn, runs: st.SearchStrategy[Case], inside: bool = False) -> Case:
     case = draw(runs)
-    comparator = draw(ms.real_arrays(len(case["start"]))) * draw(ms.scales(6))
+    d = len(case["start"])
+    case |= draw(cases.domains(d, case["start"].dtype)) if inside else {}
+    comparator = draw(ms.real_arrays(d)) * draw(ms.scales(6))
     return case | {"comparator": comparator, "from_end": draw(st.booleans())}
 
 
-@st.composite
-def _given_runs(draw: st.DrawFn) -> Case:
-    case = draw(cases.sequences(definite=True))
-    steps, d = case["H"].shape[:2]
-    moves = draw(ms.gradient_streams(d, steps, max_exponent=6))
-    start, rates = draw(ms.real_arrays(d)), draw(ms.rate_schedules(steps))
-    return case | {"start": start, "moves": moves, "rates": rates}
+def _searches(monotone: bool = False, projected: bool = False) -> list[Search]:
+    methods = cases.methods(cases.EVERY_OPTIMIZER, decoupled_decay=False, monotone=monotone)
+    runs = cases.optimizer_runs(methods, cases.CUBED_EXPONENT)
+    return [
+        Search(_with_comparator(runs, projected), share=0.7),
+        Search(_with_comparator(cases.given_runs(monotone=monotone), projected), share=0.3),
+    ]
 
 
-def _real_cases(data: Dataset) -> Iterator[Case]:
+def _real_cases(data: Dataset, monotone: bool = False) -> Iterator[Case]:
     for case in cases.real_runs(data):
-        yield case | {"comparator": np.zeros(data.X.shape[1]), "from_end": True}
+        if never_falls(case) or not monotone:
+            yield case | {"comparator": np.zeros(data.X.shape[1]), "from_end": True}
 
 
-_OPTIMIZER_RUNS = cases.optimizer_runs(cases.methods(decoupled_decay=False), _MAX_EXPONENT)
-_SEARCHES = (
-    Search(_with_comparator(_OPTIMIZER_RUNS), share=0.7),
-    Search(_with_comparator(_given_runs()), share=0.3),
-)
 _HYPOTHESES = (
     "θ_{t+1} = θ_t − η_t H_t⁻¹g_t with H_t ≻ 0 and η_t ≥ 0. With momentum or coupled decay, g_t "
     "is the direction actually taken."
@@ -115,31 +52,165 @@ _HYPOTHESES = (
     "regret.identity",
     "2η_t g_t·(θ_t − φ) = ‖θ_t − φ‖²_{H_t} − ‖θ_{t+1} − φ‖²_{H_t} + η_t² q_t for any φ, where "
     "q_t = g_tᵀH_t⁻¹g_t.",
-    *_SEARCHES,
+    *_searches(),
     hypotheses=_HYPOTHESES,
     real_cases=_real_cases,
 )
 def identity(arithmetic: Arithmetic, comparator: Array, from_end: bool, **case: Any) -> Sides:
-    run, _, regret, progress = _terms(arithmetic, comparator, from_end, case)
-    each = progress + run.rate * run.rate * run.q
-    yield Comparison("2η g·(θ − φ) = the fall in ‖θ − φ‖²_H + η²q", regret, "=", each)
-    total = progress.sum() + run.energy
-    yield Comparison("Σ 2η g·(θ − φ) = Σ the falls + the energy", regret.sum(), "=", total)
+    walk = follow(arithmetic, record=False, **case)
+    steps, _, _, regret, progress = terms_of(
+        walk, walk.stacked(), walk.comparator(comparator, from_end)
+    )
+    energies = steps.rate * steps.rate * steps.q
+    label = "η g·(θ − φ) = (the fall in ‖θ − φ‖²_H + η²q)/2"
+    yield Comparison(label, regret, "=", progress + energies / 2)
+    if walk.name is not None:
+        # The rate is squared as the dtype holds it.
+        rates = steps.rate.computed_in(walk.dtype).stored().computed_in(np.float64)
+        defined = (rates * rates * steps.q).sum()
+        energy = arithmetic.observe("the energy", lambda: walk.subjects[0].energy, defined)
+        label = "Σ η g·(θ − φ) = (Σ the falls + the energy)/2"
+        yield Comparison(label, regret.sum(), "=", progress.sum() + energy / 2)
+
+
+def _pathwise(
+    arithmetic: Arithmetic, trace: bool, comparator: Array, from_end: bool, **case: Any
+) -> Sides:
+    promises = Promises(walk := follow(arithmetic, **case))
+    terms = terms_of(walk, promises.steps, walk.comparator(comparator, from_end))
+    yield from regret_bounds(promises, terms, terms.regret.sum(-1), [trace])
 
 
 @law(
     "regret.variation",
     "2 Σ η_t g_t·(θ_t − φ) ≤ R²Λ_T + Σ η_t² q_t for any φ, where R = max ‖θ_t − φ‖.",
-    *_SEARCHES,
+    *_searches(),
     hypotheses=_HYPOTHESES,
     steered=True,
     real_cases=_real_cases,
 )
-def variation(arithmetic: Arithmetic, comparator: Array, from_end: bool, **case: Any) -> Sides:
-    run, offset, regret, progress = _terms(arithmetic, comparator, from_end, case)
-    square_radius = (offset * offset).sum(-1).max()
-    # The proof adds up the identities, so it inherits the rounding of every step.
-    bound = (square_radius * run.variation + run.energy).widened(progress.error.sum())
-    steps, d = offset.shape
-    label = "2 Σ η g·(θ − φ) ≤ R²Λ_T + Σ η²q"
-    yield Comparison(label, regret.sum(), "≤", bound, steps >= 2, steps >= 3 and d >= 2)
+def variation(arithmetic: Arithmetic, **case: Any) -> Sides:
+    return _pathwise(arithmetic, False, **case)
+
+
+@law(
+    "regret.trace",
+    "2 Σ η_t g_t·(θ_t − φ) ≤ R² tr(H_T) + Σ η_t² q_t for any φ, where R = max ‖θ_t − φ‖.",
+    *_searches(monotone=True),
+    hypotheses=f"H_t ⪰ H_{{t−1}}. {_HYPOTHESES}",
+    steered=True,
+    real_cases=lambda data: _real_cases(data, monotone=True),
+)
+def trace(arithmetic: Arithmetic, **case: Any) -> Sides:
+    return _pathwise(arithmetic, True, **case)
+
+
+@law(
+    "regret.projected",
+    "When each step is projected in the H_t norm onto a box or a ball that holds φ, θ stays in it, "
+    "the identity becomes ≤, and both regret bounds survive.",
+    *_searches(projected=True),
+    hypotheses=_HYPOTHESES,
+)
+def projected(arithmetic: Arithmetic, comparator: Array, from_end: bool, **case: Any) -> Sides:
+    promises = Promises(walk := follow(arithmetic, **case))
+    steps, _, _, regret, progress = terms = terms_of(
+        walk, promises.steps, walk.comparator(comparator, from_end)
+    )
+    assert walk.domain is not None
+    after = steps.after.exact()
+    excess = walk.domain.excess(after.computed_in(walk.dtype).stored())
+    yield Comparison("how far θ is outside the set ≤ 0", excess, "≤", 0 * excess, False)
+    yield Comparison("θ = the nearest point in the H norm", after, "=", steps.expected, False)
+    each = progress + steps.rate * steps.rate * steps.q / 2
+    yield Comparison("η g·(θ − φ) ≤ (the fall in ‖θ − φ‖²_H + η²q)/2", regret, "≤", each)
+    forms = [False, True] if never_falls(case) else [False]
+    yield from regret_bounds(promises, terms, regret.sum(-1), forms)
+
+
+@st.composite
+def _momentum_runs(draw: st.DrawFn, given: bool) -> Case:
+    if given:
+        case = draw(cases.given_runs()) | {"beta": draw(cases.DECAYS)}
+    else:
+        methods = cases.methods(("adam", "amsgrad", "adamw", "sgd"), weight_decay=False)
+        case = draw(cases.optimizer_runs(methods, cases.CUBED_EXPONENT))
+        if case["options"].get("momentum") == 0:
+            case["options"]["momentum"] = 0.25
+    return case | {"rates": draw(ms.weight_sequences(len(case["gradients"])))}
+
+
+@law(
+    "regret.momentum",
+    "With m_t = βm_{t−1} + (1 − β)g_t, θ_{t+1} = θ_t − K_t⁻¹m_t and p_t = m_tᵀK_t⁻¹m_t: "
+    "Σ g_t·(θ_t − φ) ≤ R²Λ_T(K)/2 + Σ p_t/2 + β/(1 − β)·(R‖m_T‖ + Σ_{t<T} p_t).",
+    Search(_with_comparator(_momentum_runs(given=False)), share=0.7),
+    Search(_with_comparator(_momentum_runs(given=True)), share=0.3),
+    hypotheses="m_0 = 0, K_t ≻ 0, no projection and no weight decay. Adam has "
+    "K_t = (1 − βᵗ)H_t/η_t, and SGD has K_t = (1 − β)/η_t.",
+    steered=True,
+)
+def momentum(arithmetic: Arithmetic, comparator: Array, from_end: bool, **case: Any) -> Sides:
+    walk = follow(arithmetic, **case)
+    steps, _, offset, _, progress = terms = terms_of(
+        walk, walk.stacked(), walk.comparator(comparator, from_end)
+    )
+    options, count = case.get("options", {}), len(walk.steps)
+    decay = options["betas"][0] if "betas" in options else options.get("momentum", case.get("beta"))
+    beta = arithmetic.given(decay)
+    # m_t is this share of the direction that the walk took.
+    if "betas" in options:
+        share = 1 - beta.powers(count)
+    else:
+        share = arithmetic.given(np.ones(count)) * (1 - beta if walk.name else 1.0)
+    scale, m = share / steps.rate, share[:, None] * steps.direction
+    K = scale[(..., *[None] * (len(steps.H.shape) - 2))] * steps.H
+    p, radius = share * steps.rate * steps.q, radius_of(offset)
+    size = matrices.positive_variation(K, walk.diagonal)
+
+    def computed() -> Array:
+        if walk.name is not None:
+            return mj.bounds.momentum(walk.subjects[0].run, radius.floats)
+        size = mj.positive_variation(K.floats, walk.diagonal)
+        described = mj.bounds.Momentum(decay, abs(p.floats), size, lengths(m.floats[:, -1]))
+        run = mj.bounds.Run(steps.rate.floats, abs(steps.q.floats), 0.0, momentum=described)
+        return mj.bounds.momentum(run, radius.floats)
+
+    defined = bounds.momentum(radius, size, p, beta, m[:, -1])
+    bound = yield from arithmetic.checked("bounds.momentum", computed, defined)
+    # The proof uses each step twice: in the identity, and in m_t·(θ_t − θ_{t+1}) = p_t.
+    lag = (abs(m.floats) * steps.after.error).sum() * decay / (1 - decay)
+    bound = bound.widened((scale.floats * progress.error).sum() + lag)
+    regret = (offset * case["gradients"][:count].astype(float)).sum(-1).sum(-1)
+    label = "Σ g·(θ − φ) ≤ the momentum bound"
+    yield Comparison(label, regret, "≤", bound, count >= 2, terms.ranked)
+
+
+@st.composite
+def _small_runs(draw: st.DrawFn) -> Case:
+    d, steps = draw(st.integers(1, 2)), draw(st.integers(2, 4))
+    return {
+        "H": draw(cases.small_sequences(d, steps, definite=True)),
+        "start": draw(cases.small_arrays(d)),
+        "gradients": draw(cases.small_arrays(steps, d)),
+        "rates": np.ones(steps),
+        "comparator": draw(cases.small_arrays(d)),
+    }
+
+
+@law(
+    "false.regret-without-monotone",
+    "2 Σ η_t g_t·(θ_t − φ) ≤ R² tr(H_T) + Σ η_t² q_t for any H_t ≻ 0.",
+    Search(_small_runs()),
+)
+def regret_without_monotone(arithmetic: Arithmetic, comparator: Array, **case: Any) -> Sides:
+    walk = follow(arithmetic, **case)
+    steps, _, offset, regret, _ = terms = terms_of(
+        walk, walk.stacked(), arithmetic.given(comparator)
+    )
+    radius, size = radius_of(offset), matrices.trace(steps.H[:, -1], False)
+    run = mj.bounds.Run(steps.rate.floats, abs(steps.q.floats), size.floats)
+    defined = bounds.regret(radius * radius * size, steps.rate, steps.q)
+    bound = arithmetic.observe("the bound", lambda: mj.bounds.regret(run, radius.floats), defined)
+    label = "Σ η g·(θ − φ) ≤ (R²tr(H_T) + Σ η²q)/2"
+    yield Comparison(label, regret.sum(-1), "≤", bound.widened(terms.rounding))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from majorant_verify.oracles import matrices
+from majorant_verify.oracles.bounds import average
 from majorant_verify.oracles.svm import Svm
 from majorant_verify.tolerance import SOLVER_WIDTH, Array, Rounded
 
@@ -49,6 +50,40 @@ def least_trace_above(A: Rounded, B: Rounded) -> Bounds | None:
         return Bounds((Z * (A - B)).sum() + matrices.trace(B, False), upper)
 
     return _enclose(cvxpy.trace(S), constraints, bounds, scale)
+
+
+def least_adagrad_cost(G: Rounded) -> Bounds | None:
+    """min tr(H) + tr(GᵀG·H⁻¹) over H ≻ 0. Its dual is max 2 tr(UᵀG) over ‖U‖₂ ≤ 1."""
+    cvxpy, (rows, d) = import_module("cvxpy"), G.shape
+    scale = float(abs(G.floats).max())
+    H, Z = cvxpy.Variable((d, d), symmetric=True), cvxpy.Variable((rows, rows), symmetric=True)
+    constraints = [cvxpy.bmat([[H, G.floats.T / scale], [G.floats / scale, Z]]) >> 0]
+
+    def bounds() -> Bounds:
+        values, vectors = np.linalg.eigh(H.value)
+        definite = (vectors * np.maximum(values, SOLVER_WIDTH**2)) @ vectors.T
+        found = Rounded.of(scale * (definite + definite.T) / 2, G.precise)
+        upper = matrices.trace(found, False) + (G * matrices.solve(found, G, False)).sum()
+        left, _, right = np.linalg.svd(-constraints[0].dual_value[d:, :d], full_matrices=False)
+        U = Rounded.of(left @ right, G.precise)
+        return Bounds(2 * (U.widened(rows * U.unit) * G).sum(), upper)
+
+    return _enclose(cvxpy.trace(H) + cvxpy.trace(Z), constraints, bounds, scale)
+
+
+def least_last_iterate_bound(size: Rounded, q: Rounded) -> Bounds | None:
+    """min (A + Σ w_t² q_t)/(2 Σ w_t), which is at least any c with c²·Σ 1/q_t ≤ A."""
+    cvxpy = import_module("cvxpy")
+    # In the variables x_t = w_t·√(q_t/A), every term is of order one.
+    units = np.sqrt(size.floats / q.floats)
+    x = cvxpy.Variable(len(q), nonneg=True)
+    objective = cvxpy.quad_over_lin(cvxpy.hstack([1, x]), units / units.max() @ x)
+
+    def bounds() -> Bounds:
+        w = Rounded.of(units * np.maximum(x.value, 0), q.precise)
+        return Bounds((size / (Rounded.of(1.0, q.precise) / q).sum()).sqrt(), average(size, w, q))
+
+    return _enclose(objective, [], bounds, scale=0.0)
 
 
 def least_surrogate(svm: Svm, outliers: Array) -> Bounds | None:

@@ -1,6 +1,6 @@
-"""Convex losses of affine scores, and the rates that weights define."""
+"""Convex losses of affine scores."""
 
-from majorant_verify.tolerance import Array, Rounded, stack
+from majorant_verify.tolerance import Array, Rounded
 
 
 def scores(theta: Rounded, slopes: Array, offsets: Array) -> Rounded:
@@ -26,9 +26,3 @@ def loss(kind: str, s: Rounded) -> Rounded:
         case _:
             raise ValueError(f"unknown loss {kind!r}")
     return terms.sum(-1)
-
-
-def rates_from_weights(w: Rounded) -> Rounded:
-    """η_t = w_t·w_{t+1:T}/w_{1:T}."""
-    total = w.sum()
-    return stack([w[t] * w[t + 1 :].sum() / total for t in range(len(w))])

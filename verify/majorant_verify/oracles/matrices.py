@@ -11,6 +11,7 @@ from majorant_verify.tolerance import (
     Rounded,
     inverse_error,
     normwise,
+    solution_error,
     spectral_error,
     stack,
 )
@@ -29,6 +30,22 @@ def eigenvalues(matrices: Rounded, diagonal: bool) -> Rounded:
 def trace(matrices: Rounded, diagonal: bool) -> Rounded:
     entries = matrices if diagonal else matrices.rearranged(lambda a: a.diagonal(0, -2, -1))
     return entries.sum(-1)
+
+
+def full(matrices: Rounded, diagonal: bool) -> Rounded:
+    identity = np.eye(matrices.shape[-1], dtype=int)
+    return matrices.rearranged(lambda a: a[..., None] * identity) if diagonal else matrices
+
+
+def rotated(matrices: Rounded, Q: Array, factor: float) -> Rounded:
+    """c·QHQᵀ as the dtype can hold it, for a Q that is orthogonal up to its own rounding."""
+    exact = matrices.computed_in(np.float64)
+    skew = np.linalg.norm(Q.T @ Q - np.eye(len(Q))) + len(Q) * exact.unit
+    basis = Rounded.of(Q, matrices.precise).widened(skew)
+    half = (exact[..., None, :, :] * basis[:, None, :]).sum(-1)
+    product = (half[..., None, :, :] * basis[:, None, :]).sum(-1)
+    symmetric = (product + product.rearranged(lambda a: a.mT)) / 2
+    return (factor * symmetric).computed_in(matrices.dtype).stored()
 
 
 def apply(matrices: Rounded, vectors: Rounded, diagonal: bool) -> Rounded:
@@ -74,19 +91,47 @@ def envelope(H: Rounded, diagonal: bool) -> Rounded:
         else:
             # The step is a projection of Ĥ_{t−1}, so its error is passed on without growing.
             previous = terms[-1].exact()
-            step = normwise(previous + _positive_part(H[t] - previous))
+            step = normwise(previous + positive_part(H[t] - previous))
             terms.append(step.widened(terms[-1].error))
     return stack(terms)
 
 
-def _positive_part(matrix: Rounded) -> Rounded:
-    if matrix.precise:
-        spectrum, basis = MP.eigsy(MP.matrix(matrix.value.tolist()))
-        values, vectors = np.array(list(spectrum)), np.array(basis.tolist())
-    else:
-        values, vectors = np.linalg.eigh(matrix.value)
-    part = (vectors * np.maximum(values, 0)) @ vectors.T
-    return Rounded((part + part.T) / 2, spectral_error(matrix), matrix.dtype)
+def positive_part(matrices: Rounded) -> Rounded:
+    values, vectors = eigenpairs(matrices)
+    part = (vectors * np.maximum(values, 0)[..., None, :]) @ vectors.mT
+    return Rounded((part + part.mT) / 2, spectral_error(matrices)[..., None, None], matrices.dtype)
+
+
+def eigenpairs(matrices: Rounded) -> tuple[Array, Array]:
+    """The eigenvalues in rising order, and their vectors as columns. The caller bounds the error."""
+    if not matrices.precise:
+        return np.linalg.eigh(matrices.value)
+
+    def values_above_vectors(matrix: Any) -> list[Any]:
+        values, vectors = MP.eigsy(matrix)
+        return [list(values), *vectors.tolist()]
+
+    both = _each(matrices, values_above_vectors)
+    return both[..., 0, :], both[..., 1:, :]
+
+
+def singular_pairs(factors: Rounded) -> tuple[Array, Array]:
+    """The eigenvalues of (AᵀA)^{1/2}, and their vectors as rows."""
+    if factors.precise:
+        values, vectors = eigenpairs(Rounded(factors.value.mT @ factors.value))
+        return Rounded(abs(values)).sqrt().value, vectors.mT
+    missing = max(factors.shape[-1] - factors.shape[-2], 0)
+    tall = np.pad(factors.value, [(0, 0), (0, missing), (0, 0)])
+    return np.linalg.svd(tall, full_matrices=False)[1:]
+
+
+def solve(H: Rounded, vectors: Rounded, diagonal: bool) -> Rounded:
+    """H⁻¹x."""
+    if diagonal:
+        return vectors / H
+    values, basis = eigenpairs(H)
+    x = Rounded((basis @ ((basis.mT @ vectors.value[..., None]) / values[..., None]))[..., 0])
+    return x.widened(solution_error(H, vectors, x.floats, np.asarray(values[..., 0], float)))
 
 
 def _each(matrices: Rounded, function: Callable[[Any], Any]) -> Array:

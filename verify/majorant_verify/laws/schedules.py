@@ -1,0 +1,84 @@
+"""Weights, rates, and the schedule that minimises the last-iterate bound."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+import majorant as mj
+import majorant_strategies as ms
+from majorant_verify import cases
+from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.law import Case, Comparison, Search, Sides, Undecided, law
+from majorant_verify.oracles import bounds, convex
+from majorant_verify.tolerance import Array
+
+
+@st.composite
+def _positive(draw: st.DrawFn, max_exponent: int) -> Array:
+    numbers = draw(ms.weight_sequences(st.integers(1, 30))) * draw(ms.scales(max_exponent))
+    return numbers.astype(draw(cases.DTYPES))
+
+
+@law(
+    "last.weights",
+    "Any positive η_1..η_{T−1} are the rates of weights with w_{T−1} = w_T: u_T = √η_{T−1}, "
+    "u_t = u_{t+1} + η_t/u_{t+1}, w_t = u_1η_t/u_{t+1} and w_T = u_1u_T.",
+    Search(st.fixed_dictionaries({"rates": _positive(20), "final_zero": st.booleans()})),
+)
+def weights(arithmetic: Arithmetic, rates: Array, final_zero: bool) -> Sides:
+    eta, padded = arithmetic.given(rates), np.append(rates, 0 * rates[:1])
+    w = yield from arithmetic.checked(
+        "the weights",
+        lambda: mj.schedules.weights_from_rates(padded if final_zero else rates),
+        bounds.weights_from_rates(eta),
+    )
+    yield Comparison("w_{T−1} = w_T", w[-2], "=", w[-1], False)
+    again = arithmetic.observe(
+        "the rates", lambda: mj.schedules.rates_from_weights(w.floats), bounds.rates_from_weights(w)
+    )
+    yield Comparison("rates → weights → rates = the rates", again, "=", arithmetic.given(padded))
+
+
+@st.composite
+def _refinements(draw: st.DrawFn) -> Case:
+    return {"q": draw(_positive(6)), "scale": draw(ms.weight_sequences(1))[0] * draw(ms.scales(6))}
+
+
+@law(
+    "last.linear-decay",
+    "(A + Σ w_t² q_t)/(2w_{1:T}) is least at the weights of `refine`, w_t = √(A/Q)/q_t with "
+    "Q = Σ 1/q_t, where it is √(A/Q), as cvxpy confirms. Constant q gives η_t = w(1 − t/T).",
+    Search(_refinements()),
+    hypotheses="A > 0 and q_t > 0.",
+    needs_solver=True,
+)
+def linear_decay(arithmetic: Arithmetic, q: Array, scale: float) -> Sides:
+    size, costs, steps = arithmetic.given(scale), arithmetic.given(q), len(q)
+    inverses = arithmetic.given(1.0) / costs
+    least = (size / inverses.sum()).sqrt()
+    w = yield from arithmetic.checked(
+        "the refined weights",
+        lambda: mj.schedules.refined_weights(q, scale, window=1, floor=0),
+        least * inverses,
+    )
+    rates = yield from arithmetic.checked(
+        "the refined rates",
+        lambda: mj.schedules.refine(q, scale, window=1, floor=0),
+        bounds.rates_from_weights(least * inverses),
+    )
+    value = yield from arithmetic.checked(
+        "bounds.last_implicit",
+        lambda: mj.bounds.last_implicit(mj.bounds.Run(rates.floats, q, scale), 1.0, w.floats),
+        bounds.average(size, w, costs),
+    )
+    yield Comparison("the bound at these weights = √(A/Q)", value, "=", least)
+    if (q == q[0]).all():
+        line = w[0] * (steps - np.arange(1.0, steps + 1)) / steps
+        yield Comparison("with constant q, η_t = w(1 − t/T)", rates, "=", line)
+        yield from arithmetic.checked(
+            "linear_decay", lambda: mj.schedules.linear_decay(float(w.floats[0]), steps), line
+        )
+    if (solved := convex.least_last_iterate_bound(size, costs)) is None:
+        raise Undecided("the solver's bounds are too far apart")
+    yield Comparison(
+        "the bound ≤ the solver's minimum", value, "≤", solved.upper, ranked=steps >= 3
+    )

@@ -1,0 +1,41 @@
+"""The right sides of the theorems. Time is the last axis, and `size` is R²Λ_T or R²·tr(H_T)."""
+
+from majorant_verify.tolerance import Rounded, stack
+
+
+def regret(size: Rounded, rates: Rounded, q: Rounded) -> Rounded:
+    return (size + (rates * rates * q).sum(-1)) / 2
+
+
+def average(size: Rounded, rates: Rounded, q: Rounded) -> Rounded:
+    """With weights for rates, it is also the implicit bound on the last iterate."""
+    return (size + (rates * rates * q).sum(-1)) / (2 * rates.sum())
+
+
+def last_explicit(size: Rounded, rates: Rounded, q: Rounded) -> Rounded:
+    """`rates` are η_1..η_{T−1}, and any that is to count as η_T."""
+    steps = q.shape[-1]
+    total = size / (4 * rates.sum()) + rates[steps - 2] * (q[..., -2] + q[..., -1]) / 2
+    for t in range(steps - 2):
+        total = total + rates[t] * rates[t] * q[..., t] / (4 * rates[t + 1 :].sum())
+    return total
+
+
+def momentum(radius: Rounded, variation: Rounded, p: Rounded, beta: Rounded, m: Rounded) -> Rounded:
+    """`variation` is that of the K_t, and `m` is m_T."""
+    lag = radius * (m * m).sum(-1).sqrt() + p[..., :-1].sum(-1)
+    return radius * radius * variation / 2 + p.sum(-1) / 2 + beta / (1 - beta) * lag
+
+
+def rates_from_weights(w: Rounded) -> Rounded:
+    """η_t = w_t·w_{t+1:T}/w_{1:T}."""
+    total = w.sum()
+    return stack([w[t] * w[t + 1 :].sum() / total for t in range(len(w))])
+
+
+def weights_from_rates(rates: Rounded) -> Rounded:
+    """From η_1..η_{T−1}, by u_T = √η_{T−1} and u_t = u_{t+1} + η_t/u_{t+1}."""
+    u = [rates[-1].sqrt()]
+    for t in reversed(range(len(rates))):
+        u.insert(0, u[0] + rates[t] / u[0])
+    return stack([*(u[0] * rates[t] / u[t + 1] for t in range(len(rates))), u[0] * u[-1]])

@@ -1,0 +1,109 @@
+"""The update rules of the dense optimizers, for a batch of blocks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from majorant_verify.oracles import matrices
+from majorant_verify.tolerance import Array, Rounded, basis_error, lengths, root_error
+
+
+class Move(NamedTuple):
+    theta: Rounded
+    direction: Rounded
+    scaled: Rounded
+    """H⁻¹·direction."""
+    H: Rounded
+
+
+class _Spectrum(NamedTuple):
+    """Σ values[k]·rows[k]ᵀrows[k] for each block, within `error` in the Frobenius norm."""
+
+    values: Array
+    rows: Array
+    error: Array
+
+    @property
+    def matrices(self) -> Array:
+        product: Array = self.rows.mT @ (self.values[..., None] * self.rows)
+        return np.asarray((product + product.mT) / 2)
+
+    @property
+    def size(self) -> Array:
+        return lengths(self.values)
+
+
+class DenseReference:
+    """θ and g are (blocks, height·width), each block a matrix flattened by rows.
+
+    The state is float64 whatever the dtype of θ is.
+    """
+
+    def __init__(self, name: str, options: dict[str, Any], height: int, width: int) -> None:
+        self._name, self._options, self._shape = name, options, (-1, height, width)
+        self._roots: dict[str, _Spectrum] = {}
+        self._envelope: _Spectrum | None = None
+
+    def step(self, theta: Rounded, g: Rounded, lr: Rounded) -> Move:
+        dtype, options = theta.dtype, self._options
+        theta, g = theta.computed_in(np.float64), g.computed_in(np.float64)
+        if options["weight_decay"]:
+            g = g + options["weight_decay"] * theta
+        H, least, gain = (self._shampoo if self._name == "shampoo" else self._full)(g)
+
+        x = (H.rows.mT @ ((H.rows @ g.value[..., None]) / H.values[..., None]))[..., 0]
+        # No gradient has more along an eigenvector than the root allows, so it shares that error.
+        moved = sum(root.error for root in self._roots.values()) / gain**0.5
+        moved = moved + lengths(g.error) + basis_error(g)
+        scaled = Rounded(x, ((moved + H.error * lengths(x)) / least)[:, None])
+        after = (theta - lr * scaled).computed_in(dtype).stored()
+        return Move(after, g, scaled, Rounded(H.matrices, H.error[:, None, None]))
+
+    def _full(self, g: Rounded) -> tuple[_Spectrum, Array, float]:
+        """H, a floor for its eigenvalues however it was rounded, and the weight of ggᵀ."""
+        decay, eps = self._options.get("alpha", 1.0), self._options["eps"]
+        gain = 1 - Rounded.of(decay, g.precise) if decay < 1 else Rounded.of(1.0, g.precise)
+        root = self._absorb("V", (g * gain.sqrt())[:, None], Rounded.of(decay, g.precise))
+        if self._options.get("monotone") and self._name == "full-rmsprop":
+            if (old := self._envelope) is not None:
+                change = Rounded(root.matrices - old.matrices)
+                raised = Rounded(old.matrices + matrices.positive_part(change).value)
+                values, vectors = matrices.eigenpairs(raised)
+                error = old.error + root.error + root_error(raised)
+                root = _Spectrum(np.maximum(values, 0), vectors.mT, error)
+            self._envelope = root
+        least = np.maximum(np.asarray(root.values, float).min(-1) - root.error, 0) + eps
+        H = _Spectrum(root.values + eps, root.rows, root.error)
+        return (
+            H._replace(error=H.error + root_error(Rounded(H.matrices))),
+            least,
+            float(gain.floats),
+        )
+
+    def _shampoo(self, g: Rounded) -> tuple[_Spectrum, Array, float]:
+        G, one = g.rearranged(lambda a: a.reshape(self._shape)), Rounded.of(1.0, g.precise)
+        L, least_of_L = self._quarter_power(self._absorb("L", G.rearranged(lambda a: a.mT), one))
+        M, least_of_M = self._quarter_power(self._absorb("M", G, one))
+        values = (L.values[:, :, None] * M.values[:, None]).reshape(g.shape)
+        rows = np.array([np.kron(*pair) for pair in zip(L.rows, M.rows, strict=True)])
+        error = L.error * M.size + (L.size + L.error) * M.error
+        return _Spectrum(values, rows, error), least_of_L * least_of_M, 1.0
+
+    def _quarter_power(self, root: _Spectrum) -> tuple[_Spectrum, Array]:
+        """f(s) = (s² + ε)^{1/4}, whose slope is below 1/(2f)."""
+        eps = self._options["eps"]
+        smallest = np.maximum(np.asarray(root.values, float).min(-1) - root.error, 0)
+        least = (smallest**2 + eps) ** 0.25
+        power = _Spectrum((root.values**2 + eps) ** 0.25, root.rows, root.error / (2 * least))
+        return power._replace(error=power.error + root_error(Rounded(power.matrices))), least
+
+    def _absorb(self, name: str, rows: Rounded, decay: Rounded) -> _Spectrum:
+        """The root of decay·V + rowsᵀrows. An error in a factor of V moves it by √2 of that."""
+        factor, error = rows.value, 2**0.5 * lengths(lengths(rows.error))
+        if old := self._roots.get(name):
+            kept = decay.sqrt().value * old.values[..., None] * old.rows
+            factor = np.concatenate([kept, factor], axis=1)
+            error = error + float(decay.floats) ** 0.5 * old.error
+        values, vectors = matrices.singular_pairs(Rounded(factor))
+        self._roots[name] = _Spectrum(values, vectors, error + root_error(Rounded(factor)))
+        return self._roots[name]
