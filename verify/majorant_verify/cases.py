@@ -44,7 +44,7 @@ _OPTIONS = {
 _USUAL = {"momentum": 0.9, "alpha": 0.99, "betas": [0.9, 0.999], "eps": 1e-8, "weight_decay": 0.0}
 
 _REAL_STEPS, _REAL_BATCH, _REAL_ENTRIES = 300, 32, 10**6
-_REAL_DENSE_FEATURES = 150
+_REAL_DENSE_FEATURES = 8
 
 
 @st.composite
@@ -178,19 +178,20 @@ def enlarged(H: Array, diagonal: bool, copies: int) -> Array:
 
 def real_runs(data: Dataset) -> Iterator[Case]:
     """The gradients that each optimizer meets in mini-batch logistic regression on the data."""
-    rows, d = data.X.shape
-    steps = max(min(_REAL_STEPS, _REAL_ENTRIES // d, rows), 3)
-    batches = np.random.default_rng(0).integers(rows, size=(steps, _REAL_BATCH))
-    rates = 0.01 / np.sqrt(np.arange(1.0, steps + 1))
+    # A dense run has to stay small enough to be confirmed in mpmath.
+    fullest = np.argsort(-np.bincount(data.X.indices), kind="stable")[:_REAL_DENSE_FEATURES]
     for name, keys in _OPTIONS.items():
-        if name in DENSE and d > _REAL_DENSE_FEATURES:
-            continue
+        features = data.X[:, fullest] if name in DENSE else data.X
+        rows, d = features.shape
+        steps = max(min(_REAL_STEPS, _REAL_ENTRIES // d, rows), 3)
+        batches = np.random.default_rng(0).integers(rows, size=(steps, _REAL_BATCH))
+        rates = 0.01 / np.sqrt(np.arange(1.0, steps + 1))
         options = {key: _USUAL[key] for key in keys if key in _USUAL}
         for dtype in (np.float64, np.float32):
             theta, gradients = np.zeros(d, dtype), np.empty((steps, d), dtype)
             optimizer = (OPTIMIZERS | DENSE)[name](theta, rates, **options)
             for batch, gradient in zip(batches, gradients, strict=True):
-                X, y = data.X[batch], data.y[batch]
+                X, y = features[batch], data.y[batch]
                 gradient[:] = X.T @ (-y * expit(-y * (X @ theta))) / _REAL_BATCH
                 optimizer.step(gradient)
             run = {"start": np.zeros(d, dtype), "gradients": gradients, "rates": rates}

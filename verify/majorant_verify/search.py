@@ -25,8 +25,8 @@ LEAST_NONTRIVIAL, MOST_UNDECIDED = 0.2, 0.01
 
 # Hypothesis repeats some cases and others do not apply, so a search runs until enough count.
 _MAX_ROUNDS = 30
-# A false claim that has survived its share of cases gets more, for this many rounds.
-_PATIENCE_ROUNDS = 12
+# A false claim that has survived its share of cases gets more, up to about this many.
+_PATIENCE = 4000
 # Its hill climbing can go on for ever on attempts that it discards, and does not count.
 _ATTEMPTS_PER_EXAMPLE = 5
 
@@ -105,8 +105,8 @@ class _Check:
     def generate(self, search: Search, quota: int, name: str) -> None:
         goal, refuting = self.counted + quota, None
         for attempt in range(_MAX_ROUNDS):
-            if self.counted >= goal and self._law.false and not refuting:
-                goal += quota if attempt <= _PATIENCE_ROUNDS else 0
+            if self._law.false and not refuting and goal <= self.counted < _PATIENCE:
+                goal += max(quota, self.counted // 2)
             if self.counted >= goal or self.found:
                 break
             seed = int.from_bytes(hashlib.sha256(f"{name} {attempt}".encode()).digest()[:8])

@@ -48,7 +48,7 @@ class Rounded:
     @classmethod
     def of(cls, value: ArrayLike, precise: bool, dtype: DTypeLike = np.float64) -> "Rounded":
         """An input that is known exactly."""
-        floats = np.asarray(value, np.float64)
+        floats = np.array(value, np.float64)  # A copy: the library may go on to change it.
         return cls(_to_mpf(floats.astype(object)) if precise else floats, 0.0, dtype)
 
     @property

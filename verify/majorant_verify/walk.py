@@ -161,9 +161,9 @@ class Walk:
         def shaped(bound: Array) -> Array:
             return np.tile(bound, len(theta)).reshape(self._shape)
 
-        domain = self.domain and library_domain(self.domain, shaped)
+        domain = library_domain(self.domain, shaped) if self.domain else None
         arguments = (theta.reshape(self._shape), self.rates.floats)
-        preset = (OPTIMIZERS | DENSE)[self.name]
+        preset = (OPTIMIZERS | DENSE)[self.method["optimizer"]]
         if last_iterate:
             return mj.LastIterate(preset, *arguments, domain=domain, **options)
         return preset(*arguments, domain=domain, **options)

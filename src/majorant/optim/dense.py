@@ -177,7 +177,8 @@ class FullMatrixOptimizer(DenseOptimizer):
             before, after = old.matrices(), new.matrices()
         if not self._track:
             return following, 0.0
-        return following, float(monotone.rise(before, after).max()) + self._recipe.eps * (step == 1)
+        rise = monotone.rise(before * (step > 1), after)
+        return following, float(rise.max()) + self._recipe.eps * (step == 1)
 
     def _metric(self, state: State) -> Metric:
         values, basis = _root("", state)

@@ -23,7 +23,7 @@ _METHODS = cases.methods(tuple(DENSE)).map(
 
 
 @st.composite
-def _small(draw: st.DrawFn, sides: st.SearchStrategy[int], tensors: int, **fixed: Any) -> Case:
+def _small(draw: st.DrawFn, /, sides: st.SearchStrategy[int], tensors: int, **fixed: Any) -> Case:
     shapes = draw(st.lists(st.lists(sides, max_size=2), min_size=1, max_size=tensors))
     d, dtype = max(sum(map(math.prod, shapes)), 1), draw(cases.DTYPES)
     # Fewer directions than coordinates keep the sum of outer products singular for good.
@@ -105,7 +105,8 @@ def dense(
     subject = DENSE[optimizer](params, rates, block_size=block_size, track=True, **options)
     terms: list[list[Rounded]] = []
     energy = arithmetic.given(0.0)
-    for t, (grad, rate) in enumerate(zip(stream, arithmetic.given(rates), strict=False), 1):
+    for t, grad in enumerate(stream, 1):
+        rate = arithmetic.given(rates[t - 1])
         before, g = arithmetic.given(theta, theta.dtype), arithmetic.given(grad)
         moves = [
             reference.step(before[block.ravel()][None], g[block.ravel()][None], rate)

@@ -1,5 +1,6 @@
 """The monotone envelope."""
 
+from collections.abc import Generator
 from typing import Any
 
 import numpy as np
@@ -207,11 +208,16 @@ def _with_upper_bound(draw: st.DrawFn, last: bool) -> Case:
     return {"H": np.array([*H, S]) if last else H, "S": S}
 
 
-def _upper_bound(arithmetic: Arithmetic, terms: Rounded, S: Array) -> Rounded:
+def _envelope_and_bound(
+    arithmetic: Arithmetic, H: Array, S: Array
+) -> Generator[Comparison, None, tuple[Rounded, Rounded]]:
+    terms = arithmetic.given(H)
     spectra = matrices.eigenvalues(S - terms, False)
     if (spectra.floats < -SAFETY * spectra.error).any():
         raise NotApplicable("S ⪰ H_t for every t")
-    return arithmetic.given(S).widened(spectra.error.max())
+    defined = matrices.envelope(terms, False)
+    envelope = yield from arithmetic.checked("the envelope", lambda: mj.envelope(H), defined)
+    return envelope[-1], arithmetic.given(S).widened(spectra.error.max())
 
 
 @law(
@@ -220,8 +226,8 @@ def _upper_bound(arithmetic: Arithmetic, terms: Rounded, S: Array) -> Rounded:
     Search(_with_upper_bound(last=False)),
 )
 def envelope_least(arithmetic: Arithmetic, H: Array, S: Array) -> Sides:
-    terms, envelope = _envelope(arithmetic, H)
-    excess = matrices.eigenvalues(envelope[-1] - _upper_bound(arithmetic, terms, S), False).max()
+    envelope, bound = yield from _envelope_and_bound(arithmetic, H, S)
+    excess = matrices.eigenvalues(envelope - bound, False).max()
     yield Comparison("λ_max(Ĥ_T − S) ≤ 0", excess, "≤", arithmetic.given(0))
 
 
@@ -231,8 +237,6 @@ def envelope_least(arithmetic: Arithmetic, H: Array, S: Array) -> Sides:
     Search(_with_upper_bound(last=True)),
 )
 def envelope_global(arithmetic: Arithmetic, H: Array, S: Array) -> Sides:
-    terms, envelope = _envelope(arithmetic, H)
-    ours, theirs = (
-        matrices.trace(M, False) for M in (envelope[-1], _upper_bound(arithmetic, terms, S))
-    )
+    envelope, bound = yield from _envelope_and_bound(arithmetic, H, S)
+    ours, theirs = matrices.trace(envelope, False), matrices.trace(bound, False)
     yield Comparison("tr(Ĥ_T) ≤ tr(S)", ours, "≤", theirs)

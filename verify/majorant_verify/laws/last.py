@@ -198,10 +198,10 @@ def projected(arithmetic: Arithmetic, **case: Any) -> Sides:
 @st.composite
 def _small_cases(draw: st.DrawFn, schedule: str, samples: int, fewest_steps: int) -> Case:
     """One coordinate, and a loss with a kink at its minimum, φ = 0."""
-    steps = draw(st.integers(fewest_steps, 3))
+    steps = draw(st.integers(fewest_steps, 2))
 
     def counts(*shape: int) -> Array:
-        return np.asarray(1 + abs(draw(cases.small_arrays(*shape, largest=8))))
+        return np.asarray(2 ** abs(draw(cases.small_arrays(*shape))))
 
     return {
         "loss": "max-affine",
@@ -247,7 +247,7 @@ def last_rate_counted(arithmetic: Arithmetic, **case: Any) -> Sides:
         raise NotApplicable("T ≥ 2")
     run = _run(arithmetic, **case)
     walk, steps = run.descent.walk, run.promises.steps
-    size = arithmetic.observe(
+    size = yield from arithmetic.checked(
         "Λ_T", lambda: walk.library_variation(steps.H), walk.variation(steps.H)
     )
     bound = bounds.last_explicit(run.radius * run.radius * size, steps.rate, steps.q)

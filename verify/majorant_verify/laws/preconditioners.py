@@ -151,15 +151,19 @@ def linear(arithmetic: Arithmetic, pair: Array, beta: float, periods: int, dense
             totals.append(optimizer.variation)
         return np.array(totals[1::2])
 
-    line = high + rise * np.arange(float(periods))
-    steady = arithmetic.observe("Λ_T", lambda: variations(float(exact[1].floats)), line).exact()
-    yield Comparison("Λ_T = √v₊ + (√v₊ − √v₋) a period after the first", steady, "=", line)
+    # Λ_T is a running sum of two increments a period.
+    counts = np.arange(1.0, periods + 1)
+    line = high.computed_in(np.float64) + rise * (counts - 1)
+    line = line.widened(2 * counts * line.unit * line.floats)
+    steady = yield from arithmetic.checked("Λ_T", lambda: variations(float(exact[1].floats)), line)
+    added = steady.exact().stored()[1:] - steady.exact().stored()[:-1]
+    yield Comparison("what each period adds = √v₊ − √v₋", added, "=", rise)
     # From zero, √v_t is within β^{t/2}·√v₋ of that cycle, which moves each increment twice.
     root = arithmetic.given(beta).sqrt()
     lag = low * (1 + 2 * root * (1 + root) / (1 - arithmetic.given(beta)))
     cold = arithmetic.observe("Λ_T", lambda: variations(0.0), line)
     label = "|Λ_T − T(√v₊ − √v₋)/2| ≤ a constant"
-    yield Comparison(label, abs(cold - rise * np.arange(1.0, periods + 1)), "≤", lag, ranked=False)
+    yield Comparison(label, abs(cold - rise * counts), "≤", lag, ranked=periods >= 2)
 
 
 @st.composite
@@ -186,7 +190,7 @@ def shampoo(arithmetic: Arithmetic, eps: float, **case: Array) -> Sides:
     def step_from_zero(grad: Array) -> Array:
         theta[...] = 0
         optimizer.step(grad)
-        return theta.ravel()
+        return np.ravel(theta)
 
     for t, grad in enumerate(grads, 1):
         g = arithmetic.given(grad.ravel())

@@ -68,7 +68,7 @@ def reddi(
         regret = (eta * gradients.astype(float) * (path[:-1] + 1)).sum()
         bound = arithmetic.given(mj.bounds.regret(optimizer.run, 2.0), dtype).stored()
         label = f"{name}: Σ η g·(θ + 1) ≤ (R²Λ_T + Σ η²q)/2"
-        yield Comparison(label, regret, "≤", bound.widened(2 * C * path.error.sum()))
+        yield Comparison(label, regret, "≤", bound.widened(2 * C * path.error.sum()), ranked=True)
 
 
 @st.composite
@@ -77,7 +77,7 @@ def _repeated_steps(draw: st.DrawFn) -> Case:
         "heights": 1 + abs(draw(cases.small_arrays(2, largest=8))),
         "gradient": draw(cases.small_arrays(2)),
         "rate": 2.0 ** -draw(st.integers(0, 4)),
-        "steps": 2 ** draw(st.integers(0, 12)),
+        "steps": 2 ** draw(st.integers(0, 12) | st.integers(10, 12)),
     }
 
 
@@ -96,7 +96,7 @@ def euclidean_projection(
     move, length = rate * g / H, (g * g).sum().sqrt()
 
     def position_sum(project: Any, move: Array) -> Any:
-        """θ stays on the ray of −H⁻¹g, so it soon stops moving."""
+        """θ stays on the ray of −H⁻¹g, so it stops moving once it reaches the sphere."""
         theta, total = 0 * move, 0 * move
         for t in range(steps):
             y = theta - move
@@ -108,7 +108,7 @@ def euclidean_projection(
     by_hand = position_sum(lambda y: y / (y @ y) ** 0.5, move.value)
     # No θ_t is longer than 1, and each has been through at most t roundings.
     defined = Rounded(by_hand, steps * steps * (1 - move).error.sum())
-    total = arithmetic.observe(
+    total = yield from arithmetic.checked(
         "Σ θ_t", lambda: position_sum(mj.Ball(1).project, move.floats), defined
     )
     regret = 2 * rate * ((g * total).sum() + steps * length)

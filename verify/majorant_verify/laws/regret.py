@@ -39,7 +39,7 @@ def _searches(monotone: bool = False, projected: bool = False) -> list[Search]:
 def _real_cases(data: Dataset, monotone: bool = False) -> Iterator[Case]:
     for case in cases.real_runs(data):
         if never_falls(case) or not monotone:
-            yield case | {"comparator": np.zeros(data.X.shape[1]), "from_end": True}
+            yield case | {"comparator": np.zeros(len(case["start"])), "from_end": True}
 
 
 _HYPOTHESES = (
@@ -130,6 +130,7 @@ def projected(arithmetic: Arithmetic, comparator: Array, from_end: bool, **case:
 
 @st.composite
 def _momentum_runs(draw: st.DrawFn, given: bool) -> Case:
+    case: Case
     if given:
         case = draw(cases.given_runs()) | {"beta": draw(cases.DECAYS)}
     else:
@@ -188,10 +189,11 @@ def momentum(arithmetic: Arithmetic, comparator: Array, from_end: bool, **case: 
 
 @st.composite
 def _small_runs(draw: st.DrawFn) -> Case:
-    d, steps = draw(st.integers(1, 2)), draw(st.integers(2, 4))
+    d, steps = draw(st.sampled_from([1, 1, 2])), draw(st.integers(2, 3))
     return {
-        "H": draw(cases.small_sequences(d, steps, definite=True)),
-        "start": draw(cases.small_arrays(d)),
+        "H": draw(cases.small_sequences(d, steps, definite=True))
+        * 2 ** abs(draw(cases.small_arrays(steps, 1, 1))),
+        "start": np.zeros(d),
         "gradients": draw(cases.small_arrays(steps, d)),
         "rates": np.ones(steps),
         "comparator": draw(cases.small_arrays(d)),
@@ -211,6 +213,8 @@ def regret_without_monotone(arithmetic: Arithmetic, comparator: Array, **case: A
     radius, size = radius_of(offset), matrices.trace(steps.H[:, -1], False)
     run = mj.bounds.Run(steps.rate.floats, abs(steps.q.floats), size.floats)
     defined = bounds.regret(radius * radius * size, steps.rate, steps.q)
-    bound = arithmetic.observe("the bound", lambda: mj.bounds.regret(run, radius.floats), defined)
+    bound = yield from arithmetic.checked(
+        "bounds.regret", lambda: mj.bounds.regret(run, radius.floats), defined
+    )
     label = "Σ η g·(θ − φ) ≤ (R²tr(H_T) + Σ η²q)/2"
     yield Comparison(label, regret.sum(-1), "≤", bound.widened(terms.rounding))

@@ -15,7 +15,7 @@ from majorant_verify.tolerance import Array
 @st.composite
 def _positive(draw: st.DrawFn, max_exponent: int) -> Array:
     numbers = draw(ms.weight_sequences(st.integers(1, 30))) * draw(ms.scales(max_exponent))
-    return numbers.astype(draw(cases.DTYPES))
+    return np.array(numbers, draw(cases.DTYPES))
 
 
 @law(

@@ -174,6 +174,7 @@ def telescope(
 
 @law("false.trace-without-monotone", "Λ_T ≤ tr(H_T) for every sequence.", Search(cases.sequences()))
 def trace_without_monotone(arithmetic: Arithmetic, H: Array, diagonal: bool) -> Sides:
-    terms, _, computed, _ = _given(arithmetic, H, diagonal)
+    terms, _, computed, defined = _given(arithmetic, H, diagonal)
+    yield Comparison("Λ_T = its definition", computed.exact(), "=", defined, False)
     last = matrices.trace(terms.computed_in(np.float64)[-1], diagonal)
     yield Comparison("Λ_T ≤ tr(H_T)", computed, "≤", last)

@@ -25,7 +25,7 @@ class Box:
 
     def excess(self, points: Rounded) -> Rounded:
         """At most zero for points of the set."""
-        return (self.lower - points).maximum(points - self.upper).max(-1)
+        return (-points + self.lower).maximum(points - self.upper).max(-1)
 
     def project(self, y: Rounded, H: Rounded, diagonal: bool) -> Rounded:
         if diagonal:

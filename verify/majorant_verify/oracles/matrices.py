@@ -103,7 +103,7 @@ def positive_part(matrices: Rounded) -> Rounded:
 
 
 def eigenpairs(matrices: Rounded) -> tuple[Array, Array]:
-    """The eigenvalues in rising order, and their vectors as columns. The caller bounds the error."""
+    """Rising eigenvalues, and their vectors as columns. The caller bounds the error."""
     if not matrices.precise:
         return np.linalg.eigh(matrices.value)
 
