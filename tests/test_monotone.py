@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -60,3 +62,32 @@ def test_asymmetry_from_rounding_is_accepted():
     H = np.array([[[2, 1], [1 + 1e-15, 2]]])
     assert mj.positive_variation(H) == pytest.approx(3)
     assert np.array_equal(mj.envelope(H), mj.envelope(H).mT)
+
+
+@pytest.mark.parametrize("make", [mj.EnvelopeStream, mj.VariationStream])
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ([[1, 2], [0, 1]], r"H\[2\] is not symmetric"),
+        ([[1, 0], [0, np.nan]], r"H\[2\]\[1, 1\] is nan"),
+        (np.ones((2, 3)), r"H\[2\] must have shape"),
+        (np.eye(3), r"H\[2\] has shape"),
+    ],
+)
+def test_a_stream_names_a_bad_term_and_goes_on(make, bad, message):
+    stream = make()
+    stream.update(np.eye(2))
+    before = stream.update([[2, 1e-17], [0, 2]])
+    with pytest.raises(ValueError, match=message):
+        stream.update(bad)
+    np.testing.assert_allclose(stream.update(np.eye(2)), before)
+    assert stream.steps == 3
+
+
+@pytest.mark.parametrize("make", [mj.EnvelopeStream, mj.VariationStream])
+def test_a_stream_does_not_grow(make):
+    stream, sizes = make(), []
+    for t in range(200):
+        stream.update(t * np.eye(8))
+        sizes.append(len(pickle.dumps(stream)))
+    assert sizes[-1] == sizes[2]

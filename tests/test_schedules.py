@@ -44,3 +44,28 @@ def test_a_schedule_drives_an_optimizer():
 def test_bad_input(function, arguments, message):
     with pytest.raises(ValueError, match=message):
         function(*arguments)
+
+
+def test_refine_of_constant_q_is_linear_decay():
+    refined = mj.schedules.refine(np.full(1000, 4.0), scale=9)
+    np.testing.assert_allclose(refined, mj.schedules.linear_decay(3 / 2 / 1000**0.5, 1000))
+
+
+@pytest.mark.parametrize("zeros", [0, 0.5])
+def test_refine_is_near_the_best_schedule_for_noisy_q(zeros):
+    random, mean = np.random.default_rng(0), np.geomspace(10, 1, 4000)
+    noise = random.chisquare(1, len(mean)) * (random.random(len(mean)) >= zeros) / (1 - zeros)
+    w = mj.schedules.refined_weights(mean * noise)
+    assert (1 + w**2 @ mean) / (2 * w.sum()) <= 1.02 * np.sum(1 / mean) ** -0.5
+
+
+@pytest.mark.parametrize("q", [[0], [0, 0, 0], [1, 0, 4], [1, 1, 1e-300], [1e300, 1e300]])
+def test_refine_gives_no_step_a_runaway_weight(q):
+    w = mj.schedules.refined_weights(q)
+    assert 0 < w.max() <= 100.001 * w.min()
+
+
+@pytest.mark.parametrize("q", [[], [1, -1], [1, np.nan], [[1.0]]])
+def test_refine_refuses_bad_q(q):
+    with pytest.raises(ValueError, match="q"):
+        mj.schedules.refine(q)
