@@ -28,11 +28,14 @@ class Stepper:
         keywords: dict[str, Any],
         rates: tuple[str, Array] | None = None,
     ) -> None:
-        self.params = params
-        if rates:
-            name, values = rates
+        self.params, self._rates = params, rates
+        self._optimizer = self._started(make, keywords)
+
+    def _started(self, make: Factory, keywords: dict[str, Any]) -> Any:
+        if self._rates:
+            name, values = self._rates
             keywords = keywords | {name: lambda t: float(values[(t - 1) % len(values)])}
-        self._optimizer = make(list(params), **keywords)
+        return make(list(self.params), **keywords)
 
     @property
     def resumable(self) -> bool:
@@ -49,15 +52,11 @@ class Stepper:
 
 
 class _TorchStepper(Stepper):
-    def __init__(
-        self,
-        make: Factory,
-        params: list[Any],
-        keywords: dict[str, Any],
-        rates: tuple[str, Array] | None = None,
-    ) -> None:
-        super().__init__(make, [param.detach().requires_grad_() for param in params], keywords)
-        self._rates, self._taken = rates, 0
+    _taken = 0
+
+    def _started(self, make: Factory, keywords: dict[str, Any]) -> Any:
+        self.params = [param.detach().requires_grad_() for param in self.params]
+        return make(list(self.params), **keywords)
 
     def step(self, grads: list[Any]) -> None:
         if self._rates:
@@ -73,23 +72,17 @@ class _TorchStepper(Stepper):
 class _OptaxStepper(Stepper):
     resumable = True
 
-    def __init__(
-        self,
-        make: Factory,
-        params: list[Any],
-        keywords: dict[str, Any],
-        rates: tuple[str, Array] | None = None,
-    ) -> None:
-        self.params, self._apply = params, import_module("optax").apply_updates
-        if rates:
-            values = import_module("jax.numpy").asarray(rates[1])
-            keywords = keywords | {rates[0]: lambda count: values[count % len(values)]}
-        self._optimizer = make if is_transformation(make) else make(**keywords)
-        self._state = self._optimizer.init(params)
+    def _started(self, make: Factory, keywords: dict[str, Any]) -> Any:
+        if self._rates:
+            name, values = self._rates[0], import_module("jax.numpy").asarray(self._rates[1])
+            keywords = keywords | {name: lambda count: values[count % len(values)]}
+        transformation: Any = make if is_transformation(make) else make(**keywords)
+        self._state = transformation.init(self.params)
+        return transformation
 
     def step(self, grads: list[Any]) -> None:
         updates, self._state = self._optimizer.update(list(grads), self._state, self.params)
-        self.params = self._apply(self.params, updates)
+        self.params = import_module("optax").apply_updates(self.params, updates)
 
     def save(self) -> Any:
         return copy.deepcopy(self._state)
