@@ -28,7 +28,8 @@ LABELS = Path(__file__).with_name("mutation_labels.toml")
 
 CORE = ["*.py", "optim/*.py", "svm/*.py"]
 # These hold no arithmetic of the methods: threads, files, arguments and refusals.
-PLUMBING = ["_*.py", "optim/guard.py", "optim/tensors.py", "svm/cli.py"]
+PLUMBING = {"__init__", "_checks", "_intrinsics", "_jit", "_lapack", "_locks", "_team"}
+PLUMBING |= {"arguments", "cli", "guard", "saving", "tensors"}
 TARGET = 0.95
 
 SAME_BEHAVIOUR = {
@@ -84,7 +85,9 @@ def run_law(law_id, profile, seed):
 
 
 def law_ids():
-    return list(import_module("majorant_verify.law").all_laws())
+    """A false claim is there to be refuted, and guards no code."""
+    laws = import_module("majorant_verify.law").all_laws()
+    return [id for id, law in laws.items() if not law.false]
 
 
 def reach(law_id, seed):
@@ -206,7 +209,7 @@ def main():
         import_module(name)
 
     files = sorted({file for pattern in CORE for file in LIBRARY.glob(pattern)})
-    core = [file for file in files if not any(map(file.match, PLUMBING))]
+    core = [file for file in files if file.stem not in PLUMBING]
     everything = [mutant for file in core for mutant in mutants(file, LIBRARY)]
     # Ranked by their own keys, so that an edit of the library changes little of the sample.
     ranked = sorted(everything, key=lambda m: random.Random(f"{arguments.seed} {m.key}").random())
