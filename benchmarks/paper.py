@@ -22,7 +22,7 @@ from majorant.svm.files.text import FileError
 ROOT = Path(__file__).parents[1]
 WITHOUT_TEST_SET = "covtype.scale"
 FLIPPED_SHARES = (0.0, 0.1, 0.2, 0.3)
-SAMPLE_ROWS, KERNEL_ROWS, CHUNK_ROWS = 100_000, 15_000, 1000
+SAMPLE_ROWS, KERNEL_ROWS, CHUNK_ROWS = 100_000, 10_000, 1000
 METHODS = {"CCCP": "cccp", "MM-SVM": "mm"}
 
 
@@ -64,14 +64,17 @@ def linear_rows(sets, histories):
 
 
 def noise_rows(sets):
-    yield "data", "flipped", "LinearSVC", "plain SVM", "MM-SVM"
+    yield "data", "flipped", "LinearSVC", "plain SVM", "MM-SVM", "MM-SVM from LinearSVC"
     for name, (train, test) in sets.items():
         (X, y), test = (train, test) if test else sample(*train, SAMPLE_ROWS)
         ranks = np.random.default_rng(1).permutation(len(y))
         for share in FLIPPED_SHARES:
             labels = np.where(ranks < share * len(y), -y, y)
-            models = (LinearSVC(random_state=0), HingeSVC(), TruncatedSVC())
-            yield name, f"{share:.0%}", *(accuracy(m.fit(X, labels), *test) for m in models)
+            peer = LinearSVC(random_state=0).fit(X, labels)
+            start = {"coef_init": peer.coef_, "intercept_init": peer.intercept_}
+            cold = [model.fit(X, labels) for model in (HingeSVC(), TruncatedSVC())]
+            models = (peer, *cold, TruncatedSVC().fit(X, labels, **start))
+            yield name, f"{share:.0%}", *(accuracy(model, *test) for model in models)
 
 
 def kernel_rows(sets):
@@ -118,8 +121,8 @@ def plot(histories, path):
     for axes, (name, runs) in zip(
         figure.subplots(1, len(histories)), histories.items(), strict=True
     ):
-        for (label, history), style in zip(runs.items(), ("s--", "o-"), strict=True):
-            axes.plot(range(1, len(history) + 1), history, style, label=label, markersize=3)
+        for (label, history), style in zip(runs.items(), ("o--", ".-"), strict=True):
+            axes.plot(range(1, len(history) + 1), history, style, label=label, fillstyle="none")
         axes.set(title=name, xlabel="stage")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     figure.axes[0].set_ylabel("F")
@@ -171,7 +174,8 @@ def main(
             "Flipped labels",
             "One random draw of training labels is flipped, and the test labels are kept. "
             f"{WITHOUT_TEST_SET} trains on {SAMPLE_ROWS:,} random rows and tests on the others. "
-            "`LinearSVC` has its defaults, so its hinge is squared.",
+            "`LinearSVC` has its defaults, so its hinge is squared. The last column starts "
+            "from its solution, through `coef_init` and `intercept_init`.",
             noise_rows(sets),
         ),
         section(

@@ -75,7 +75,9 @@ def test_points_may_be_of_any_type():
 
     assert not failed(check_majorizer(len, majorize, st.frozensets(st.integers())))
     assert "dominance" in failed(
-        check_majorizer(len, lambda v: mm.Surrogate(lambda z: len(v), lambda: v), st.text())
+        check_majorizer(
+            len, lambda v: mm.Surrogate(lambda z: len(v), lambda: v), st.lists(st.none())
+        )
     )
 
 
@@ -88,6 +90,15 @@ def test_code_that_steps_in_place_is_judged_on_copies():
         return mm.Surrogate(objective, minimize)
 
     assert failed(check_majorizer(objective, majorize, np.zeros(2))) == {"descent"}
+
+
+def test_points_outside_the_domain_are_passed_over():
+    def majorize(v):  # log z lies below its tangent.
+        return mm.Surrogate(lambda z: np.log(v) + z / v - 1, lambda: v / 2)
+
+    report = check_majorizer(np.log, majorize, 1.0)
+    assert not failed(report)
+    assert 0 < report.cases["touching"] < 200
 
 
 def test_an_exception_is_a_finding():

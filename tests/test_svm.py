@@ -209,7 +209,7 @@ def test_a_large_constant_hides_no_error_in_a_stage():
 def test_truncation_converges_on_unscaled_duplicated_rows(method, C):
     X, labels = load_breast_cancer(return_X_y=True)
     twice = TruncatedSVC(C / 2, method=method).fit(np.tile(X, (2, 1)), np.tile(labels, 2))
-    assert twice.local_minimum_
+    assert twice.duality_gap_ <= twice.tol
     assert twice.objective_ == pytest.approx(
         TruncatedSVC(C, method=method).fit(X, labels).objective_, rel=1e-7
     )
@@ -238,6 +238,14 @@ def test_a_local_minimum_is_claimed_only_at_a_solved_fixed_point_without_ties():
     with pytest.warns(UserWarning, match="constant"):
         tied = TruncatedSVC(delta=-1).fit(np.zeros((3, 1)), [1, 1, 0])
     assert (tied.intercept_[0], tied.local_minimum_) == (pytest.approx(1), False)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly"])
+def test_a_tie_that_the_gap_would_hide_is_found(kernel):
+    X, y = np.array([[-3, 3, 1, -3, -1, 2, 0]]).T, [1, -1, -1, 1, 1, 1, -1]
+    model = TruncatedSVC(C=0.5, kernel=kernel, degree=1, gamma=1).fit(X, y)
+    assert model.history_[-2] == pytest.approx(11 / 8)  # At (−½, −½), where the row x = −1 ties.
+    assert (model.objective_, model.local_minimum_) == (pytest.approx(11 / 9), True)
 
 
 def test_the_tie_rule_reaches_a_local_minimum_on_a9a():

@@ -55,7 +55,7 @@ class MajorizerReport:
 
     def __str__(self) -> str:
         failed = {failure.property: str(failure) for failure in self.failures}
-        nowhere = "was not checked: at every point f was infinite or `majorize` returned None"
+        nowhere = "was not checked: at every point f was not finite or `majorize` returned None"
         return "\n".join(
             failed.get(name, f"{name} holds at {count} points" if count else f"{name} {nowhere}")
             for name, count in self.cases.items()
@@ -105,7 +105,7 @@ class _Subject:
     def failure(self, name: str, v: Any, z: Any) -> MajorizerFailure | None:
         try:
             for step in range(_STEPS if name == "descent" else 1):
-                if self._f(v) == math.inf or (surrogate := self._majorize(v)) is None:
+                if not math.isfinite(self._f(v)) or (surrogate := self._majorize(v)) is None:
                     break
                 self.checked[name] += step == 0
                 z = surrogate.minimize() if name == "descent" else z
@@ -121,8 +121,8 @@ class _Subject:
         if name == "touching":
             yield _Claim("g(v; v) = f(v)", g, self._f, v, equal=True)
         elif name == "dominance":
-            # Where f is infinite, the domain is the business of the surrogate's `minimize`.
-            for point in (p for p in _towards(v, z) if self._f(p) != math.inf):
+            # Where f is not finite is outside the domain, which `minimize` has to respect.
+            for point in (p for p in _towards(v, z) if math.isfinite(self._f(p))):
                 yield _Claim("f(z) ≤ g(z; v)", self._f, g, point)
         else:
             yield _Claim("g(z; v) ≤ g(v; v) for the step's z", g, lambda _: g(v), z)

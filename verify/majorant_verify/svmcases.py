@@ -55,10 +55,14 @@ def svm_cases(
 @st.composite
 def tie_cases(draw: st.DrawFn, methods: tuple[str, ...] = ("mm", "cccp")) -> Case:
     """One feature of small integers, on which margins often equal δ exactly."""
-    rows = st.tuples(st.integers(-2, 2), st.sampled_from([1, -1]))
-    drawn = [(draw(st.integers(-2, 2)), label) for label in (1, -1)]
+    entries = st.integers(-3, 3)
+    rows = st.tuples(entries, st.sampled_from([1, -1]))
+    drawn = [(draw(entries), label) for label in (1, -1)]
     x, y = np.array(drawn + draw(st.lists(rows, min_size=2, max_size=6)), float).T
-    options = {"C": float(draw(st.integers(1, 4))), "delta": draw(st.sampled_from([0.0, -1.0]))}
+    options = {
+        "C": draw(st.sampled_from([1.0, 2.0, 4.0, 0.5])),
+        "delta": draw(st.sampled_from([0.0, -1.0])),
+    }
     data = {"X": x[:, None].copy(), "y": y.copy(), "sample_weight": np.ones(len(y))}
     return data | {"method": draw(st.sampled_from(methods)), "options": options}
 

@@ -166,11 +166,11 @@ class TruncatedSVC(_BatchSVC):
         kernel = make_kernel(self.kernel, self.gamma, self.degree, self.coef0, rows, weights)
         solver, linear = self._solver(kernel, rows), kernel.function == "linear"
 
-        runs, proved = [], kernel.semidefinite
+        runs, proved = [], True
         width = rows.shape[1 if linear else 0]
         for k, (w, b) in enumerate(_starts(targets, width, coef_init, intercept_init)):
             loss = TruncatedLoss(targets.signs(k), targets.costs, delta, self.method == "cccp")
-            truncation = Truncation(loss, solver.solve, self.tol, k)
+            truncation = Truncation(loss, solver, k)
             runs.append(truncation.run(solver.start_at(loss.y, w, b), given, max_stages, on_stage))
             proved = proved and truncation.is_local_minimum(runs[-1].point)
 

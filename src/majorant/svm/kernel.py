@@ -30,6 +30,13 @@ class Kernel:
         """Whether the kernel is known to be positive semidefinite on any rows."""
         return self.function in ("linear", "rbf") or (self.function == "poly" and self.coef0 >= 0)
 
+    def largest_norm(self, X: Any) -> float:
+        """max √k(x_i, x_i), or infinity for a kernel that may not be positive semidefinite."""
+        if not self.semidefinite:
+            return np.inf
+        longest = X[[row_norms(X).argmax()]]
+        return float(np.sqrt(self.matrix(longest, longest).item()))
+
     def vectors(self, X: Any, rows: Array) -> Any:
         """These training rows, in the form in which `matrix` and `expand` take them."""
         return rows if self.function == "precomputed" else X[rows]

@@ -7,11 +7,11 @@ the scores are Kβ + b and ‖w‖² is βᵀKβ.
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
 from majorant import _jit
@@ -24,13 +24,14 @@ _LARGEST_INDEX = np.iinfo(np.int32).max
 # A unit of `max_iter` is one update of a pair of multipliers for each row, and at least this many.
 _SHORTEST_SWEEP = 1000
 _NEAREST_ROWS, _LARGEST_BLOCK = 200, 2500
-_IDLE_ROUNDS = 5
+_IDLE_ROUNDS, _SHARPENING_SWEEPS = 5, 100
 
 
 class KernelSolver:
     def __init__(self, kernel: Kernel, X: Any, tol: float, max_sweeps: int, cache_size: float):
         self._kernel, self._X = kernel, _for_libsvm(checked_matrix(X))
-        self._tol, self._cache_size = tol, cache_size
+        self.tol, self._cache_size = tol, cache_size
+        self.largest_norm = kernel.largest_norm(self._X)
         self._sweep = max(X.shape[0], _SHORTEST_SWEEP)
         self._max_updates = max_sweeps * self._sweep
         self._largest_entry = 0.0
@@ -41,30 +42,38 @@ class KernelSolver:
 
     def solve(self, boxes: Boxes, start: Solution) -> Solution:
         """Return a point no worse than a non-zero `start`. Every box must begin at zero."""
-        y, (beta, updates) = boxes.y, self._by_libsvm(boxes)
-        beta = y * boxes.balanced(np.clip(y * beta, boxes.lower, boxes.upper))
-        point = self.start_at(y, beta, start.intercept)
+        beta, updates = self._by_libsvm(boxes)
+        return self._finish(boxes, beta, updates, self.tol, start, start.intercept)
+
+    def sharpen(self, boxes: Boxes, found: Solution, tol: float, preferred: float) -> Solution:
+        updates = max(self._max_updates - _SHARPENING_SWEEPS * self._sweep, 0)
+        return self._finish(boxes, found.w, updates, tol, found, preferred)
+
+    def _finish(
+        self, boxes: Boxes, beta: Array, updates: int, tol: float, rival: Solution, preferred: float
+    ) -> Solution:
+        alpha = boxes.balanced(np.clip(boxes.y * beta, boxes.lower, boxes.upper))
+        point = self.start_at(boxes.y, boxes.y * alpha, preferred)
         least_gap, highest_floor, idle_rounds = np.inf, -np.inf, 0
         while True:
-            point = self._with_best_intercept(boxes, point, start.intercept)
+            point = self._with_best_intercept(boxes, point, preferred)
             floor = float(point.alpha.sum()) - point.regulariser
             gap = relative_gap(_ceiling(boxes, point), floor)
             idle_rounds = 0 if gap < least_gap or floor > highest_floor else idle_rounds + 1
             least_gap, highest_floor = min(gap, least_gap), max(floor, highest_floor)
-            if gap <= self._tol or updates >= self._max_updates or idle_rounds == _IDLE_ROUNDS:
+            if gap <= tol or updates >= self._max_updates or idle_rounds == _IDLE_ROUNDS:
                 break
-            point, made = self._refined(boxes, point, self._max_updates - updates)
-            updates += made
+            point, made = self._refined(boxes, point, tol, self._max_updates - updates)
+            updates += max(made, self._sweep)
 
-        if gap > self._tol:
-            point = min(point, self._stretched(boxes, point), key=lambda p: _ceiling(boxes, p))
-        if start.w.any():
-            start = self._with_best_intercept(boxes, start, start.intercept)
-            point = min(point, start, key=lambda candidate: candidate.value)
+        if gap > tol:
+            point = min(point, self._stretched(boxes, point, tol), key=partial(_ceiling, boxes))
+        if rival.w.any():
+            rival = self._with_best_intercept(boxes, rival, preferred)
+            point = min(point, rival, key=lambda candidate: candidate.value)
         # Only a kernel that is not positive semidefinite can put the dual above the primal.
         ends = (_ceiling(boxes, point) + boxes.constant, floor + boxes.constant)
-        gap = relative_gap(max(ends), min(ends))
-        return replace(point, gap=gap, steps=updates // self._sweep)
+        return replace(point, gap=relative_gap(max(ends), min(ends)), steps=updates // self._sweep)
 
     def _by_libsvm(self, boxes: Boxes) -> tuple[Array, int]:
         beta, live, kernel = np.zeros(len(boxes.y)), np.flatnonzero(boxes.upper), self._kernel
@@ -80,19 +89,22 @@ class KernelSolver:
             max_iter=min(self._max_updates, _LARGEST_INDEX),
             random_state=0,  # Unused, but without it `SVC` draws from the global generator.
         )
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Solver terminated early")  # The gap will tell.
             rows = self._X[live] if named else self._block(live)
             model.fit(rows, boxes.y[live], sample_weight=boxes.upper[live])
         beta[live[model.support_]] = as_dense(model.dual_coef_)[0]
         return beta, int(model.n_iter_[0])
 
-    def _refined(self, boxes: Boxes, point: Solution, updates_left: int) -> tuple[Solution, int]:
+    def _refined(
+        self, boxes: Boxes, point: Solution, tol: float, updates_left: int
+    ) -> tuple[Solution, int]:
         """Solve for the rows that add to the gap or are near the margin, holding the others."""
         y, alpha, residuals = boxes.y, point.alpha, point.residuals
         wrong = np.where(residuals > 0, alpha < boxes.upper, alpha > 0)
         order = np.argsort(np.where(wrong, -1, 1) * np.abs(residuals))
         near = order[boxes.upper[order] > 0][: wrong.sum() + _NEAREST_ROWS]
-        enough = self._tol * abs(point.value - boxes.constant) / boxes.upper[near].sum() / 2
+        enough = tol * abs(point.value - boxes.constant) / boxes.upper[near].sum() / 2
         rows = near[:_LARGEST_BLOCK]
         ends = (y * boxes.upper)[rows]
         beta, block, slopes = point.w.copy(), point.w[rows], (y * residuals)[rows]
@@ -102,9 +114,9 @@ class KernelSolver:
         residuals = residuals - y * self._times(beta - point.w)
         return self._point(y, beta, point.intercept, residuals), made
 
-    def _stretched(self, boxes: Boxes, point: Solution) -> Solution:
+    def _stretched(self, boxes: Boxes, point: Solution, tol: float) -> Solution:
         """With a huge C and no loss, margins a rounding short of 1 can be the whole gap."""
-        factor = 1 + self._tol / 8 + 2 * point.margin_error
+        factor = 1 + tol / 8 + 2 * point.margin_error
         residuals = 1 - factor * (1 - point.residuals)
         wider = self._point(boxes.y, factor * point.w, factor * point.intercept, residuals)
         return self._with_best_intercept(boxes, wider, wider.intercept)

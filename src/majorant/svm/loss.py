@@ -32,6 +32,10 @@ class TruncatedLoss:
     def ties(self, residuals: Array) -> Array:
         return np.asarray((np.abs(residuals - self._cap) <= TIE) & (self.costs > 0))
 
+    def clearance(self, residuals: Array) -> float:
+        """How near a margin comes to δ."""
+        return float(np.abs(residuals - self._cap).min(where=self.costs > 0, initial=np.inf))
+
     def surrogate(self, outliers: Array) -> Boxes:
         """It lies above the loss, and touches it wherever these are the outliers."""
         dropped = self.costs * outliers

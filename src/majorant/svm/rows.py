@@ -28,11 +28,11 @@ class Rows(ABC):
         self.count, self.features = matrix.shape
         self.all = np.arange(self.count)
         self.square_norms, self._column_peaks = self._sizes()
-        self._largest_norm = float(np.sqrt(self.square_norms.max()))
+        self.largest_norm = float(np.sqrt(self.square_norms.max()))
 
     def margin_error(self, w: Array, b: float) -> float:
         """About the most that rounding moves a margin of the model in its unshifted form."""
-        terms = min(self._column_peaks @ np.abs(w), self._largest_norm * np.linalg.norm(w))
+        terms = min(self._column_peaks @ np.abs(w), self.largest_norm * np.linalg.norm(w))
         return float(
             np.finfo(float).eps * (1 + abs(b) + terms + np.abs(self.shift) @ np.abs(w) / 2)
         )

@@ -20,6 +20,7 @@ _WARM_RADIUS = 1.0
 # Beyond this ratio of a round's curvature to the regulariser's, the first round takes many steps.
 _FIRST_STIFFNESS = 1e4
 _IDLE_ROUNDS = 12
+_SHARPENING_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,24 @@ class LinearSolver:
     tol: float
     max_steps: int
 
+    @property
+    def largest_norm(self) -> float:
+        return self.data.largest_norm
+
     def start_at(self, y: Array, w: Array, intercept: float) -> Solution:
         b = intercept + float(self.data.shift @ w)
         residuals, error = self.data.residuals(y, w, b), self.data.margin_error(w, b)
         return Solution(w, intercept, np.zeros(len(y)), residuals, float(w @ w / 2), error)
 
     def solve(self, boxes: Boxes, start: Solution) -> Solution:
-        problem = Problem(boxes.y, boxes.lower, boxes.upper, boxes.constant, data=self.data)
-        return solve(problem, start, self.tol, self.max_steps)
+        return solve(self._problem(boxes), start, self.tol, self.max_steps, start.intercept)
+
+    def sharpen(self, boxes: Boxes, found: Solution, tol: float, preferred: float) -> Solution:
+        steps = min(max(found.steps, _SHARPENING_STEPS), self.max_steps)
+        return solve(self._problem(boxes), found, tol, steps, preferred)
+
+    def _problem(self, boxes: Boxes) -> Problem:
+        return Problem(boxes.y, boxes.lower, boxes.upper, boxes.constant, data=self.data)
 
 
 class _Point(NamedTuple):
@@ -90,8 +101,10 @@ class _Record:
         return problem.primal(w, residuals) + doubt
 
 
-def solve(problem: Problem, start: Solution, tol: float, max_steps: int) -> Solution:
-    """Return a point no worse than `start`, with the best intercept that is nearest the start's.
+def solve(
+    problem: Problem, start: Solution, tol: float, max_steps: int, preferred: float
+) -> Solution:
+    """Return a point no worse than `start`, with the best intercept that is nearest `preferred`.
 
     Its gap is within `tol`, unless the Newton steps run out or rounding stops the progress.
     """
@@ -101,7 +114,7 @@ def solve(problem: Problem, start: Solution, tol: float, max_steps: int) -> Solu
     # A constant model is optimal when one class is left, and a better start than a far-off one.
     for b in (1.0, -1.0):
         if problem.primal(0 * start.w, 1 - y * b) == 0:
-            return _Record(problem, _Point(0 * start.w, b, 1 - y * b)).solution(start.intercept, 0)
+            return _Record(problem, _Point(0 * start.w, b, 1 - y * b)).solution(preferred, 0)
     record.offer_primal(_Point(0 * start.w, 0.0, np.ones(len(y))))
 
     w, b, residuals = record.point
@@ -134,7 +147,7 @@ def solve(problem: Problem, start: Solution, tol: float, max_steps: int) -> Solu
             record.offer_primal(_Point(stretch * w, stretch * b, 1 - stretch * (1 - residuals)))
         warming_up = done.finished and sigma <= _WARM_SIGMA
         idle_rounds = 0 if record.gap < gap or warming_up else idle_rounds + 1
-    return record.solution(start.intercept, steps)
+    return record.solution(preferred, steps)
 
 
 def _first_sigma(problem: Problem, warm: bool) -> float:

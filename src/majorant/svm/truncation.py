@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import TypeAlias
+from typing import Protocol
 
 import numpy as np
 
@@ -12,12 +12,25 @@ from majorant._checks import Array
 from majorant.svm.loss import TruncatedLoss
 from majorant.svm.problem import Boxes, Solution
 
-Solver: TypeAlias = Callable[[Boxes, Solution], Solution]
-"""Minimises a surrogate, and returns a point that is no worse than the given one."""
-
 _SINGLE_TIE_MOVES = 8
-# With a larger gap the margins are too rough to tell which rows are tied.
-_LARGEST_PROVING_GAP = 1e-6
+# A larger `tol` asks for speed and not for a proof. A smaller gap is lost in rounding.
+_LARGEST_PROVING_GAP, _SMALLEST_GAP = 1e-6, 1e-15
+_SHARPENING = 100
+
+
+class Solver(Protocol):
+    @property
+    def tol(self) -> float: ...
+
+    @property
+    def largest_norm(self) -> float:
+        """max ‖x_i‖, or infinity if the surrogates may not be convex."""
+
+    def solve(self, boxes: Boxes, start: Solution) -> Solution:
+        """Minimise a surrogate to within `tol`, at a point that is no worse than `start`."""
+
+    def sharpen(self, boxes: Boxes, found: Solution, tol: float, preferred: float) -> Solution:
+        """Go on from a solution towards a smaller gap, with the best b nearest `preferred`."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +48,10 @@ class Stage:
 
 
 class Truncation:
-    """Lowers F = ½‖w‖² + `loss`. `solve` reaches the relative gap `tol` if it can."""
+    """Lowers F = ½‖w‖² + `loss`."""
 
-    def __init__(self, loss: TruncatedLoss, solve: Solver, tol: float, problem: int) -> None:
-        self._loss, self._solver, self._tol, self._problem = loss, solve, tol, problem
+    def __init__(self, loss: TruncatedLoss, solver: Solver, problem: int) -> None:
+        self._loss, self._solver, self._problem = loss, solver, problem
         self._seen: set[bytes] = set()
 
     def run(
@@ -64,11 +77,25 @@ class Truncation:
         )
 
     def is_local_minimum(self, stage: Stage) -> bool:
-        """At a fixed point without ties, F is the convex surrogate in a whole neighbourhood."""
-        residuals = stage.solution.residuals
-        solved = stage.solution.gap <= min(self._tol, _LARGEST_PROVING_GAP)
-        fixed = np.array_equal(self._loss.outliers(residuals), stage.outliers)
-        return solved and fixed and not self._loss.ties(residuals).any()
+        """Around a fixed point without ties, F is the convex surrogate that it minimises."""
+        found = stage.solution
+        return self._seems_final(stage.outliers, found) and found.gap < self._proving_gap(found)
+
+    def _seems_final(self, outliers: Array, found: Solution) -> bool:
+        solved = found.gap <= min(self._solver.tol, _LARGEST_PROVING_GAP)
+        fixed = np.array_equal(self._loss.outliers(found.residuals), outliers)
+        return solved and fixed and not self._loss.ties(found.residuals).any()
+
+    def _proving_gap(self, found: Solution) -> float:
+        """Below this gap the exact minimiser has the same outliers, and no margin at δ.
+
+        An excess e puts w within √(2e) of it, and the best b follows a quantile of the scores. So
+        no margin is further from its exact value than 2·max ‖x_i‖·√(2e).
+        """
+        room = self._loss.clearance(found.residuals) - found.margin_error
+        with np.errstate(divide="ignore", over="ignore"):
+            excess = (np.float64(max(room, 0)) / self._solver.largest_norm) ** 2 / 8
+            return float(excess / abs(found.value)) - _SMALLEST_GAP
 
     def _majorize(self, stage: Stage) -> mm.Surrogate[Stage] | None:
         self._seen.add(_digest(stage.outliers))
@@ -85,7 +112,7 @@ class Truncation:
     def _move_ties(self, stage: Stage, outliers: Array, ties: Array) -> Stage | None:
         """A fixed point with ties need not be a local minimum: try their other side."""
         tied = np.flatnonzero(ties)
-        goal = stage.objective - self._tol * abs(stage.objective)
+        goal = stage.objective - self._solver.tol * abs(stage.objective)
         singles = list(tied[:_SINGLE_TIE_MOVES, None])
         for rows in [tied, *singles] if len(tied) > 1 else singles:
             moved = outliers.copy()
@@ -105,7 +132,18 @@ class Truncation:
         return None if _digest(outliers) in self._seen else self._solve(outliers, after.solution)
 
     def _solve(self, outliers: Array, start: Solution) -> Stage:
-        found = self._solver(self._loss.surrogate(outliers), start)
+        boxes = self._loss.surrogate(outliers)
+        found, tol = self._solver.solve(boxes, start), np.inf
+        # Where the surrogate is flat, a gap of 1e-8 can leave a tied margin 1e-4 away from δ.
+        while self._seems_final(outliers, found) and tol > _SMALLEST_GAP:
+            needed = self._proving_gap(found)
+            if found.gap < needed or self._solver.largest_norm == np.inf:
+                break
+            tol = max(min(needed / 4, tol / _SHARPENING, found.gap / _SHARPENING), _SMALLEST_GAP)
+            sharper = self._solver.sharpen(boxes, found, tol, start.intercept)
+            if sharper.gap >= found.gap:
+                break
+            found = sharper
         return Stage(outliers, found, self._loss.objective(found), self._problem)
 
 

@@ -89,8 +89,8 @@ def descent(arithmetic: Arithmetic, **case: Any) -> Sides:
     "svm.finite",
     "The stages end before any set of outliers comes twice, and a new fit from a fixed point stays "
     "there. Of the intercepts that are best for its w, a stage takes the one nearest the last.",
-    Search(svm_cases(), share=0.7),
     Search(tie_cases(), share=0.3),
+    Search(svm_cases(), share=0.7),
     hypotheses="To stay: no margin is so close to δ that the duality gap leaves its side open.",
     about="code",
     real_cases=real_svm_cases,

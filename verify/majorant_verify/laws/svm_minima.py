@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from fractions import Fraction
 from itertools import product
 from typing import Any
 
@@ -9,10 +10,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.certificates import dual_bound, lowest_surrogate
+from majorant_verify.certificates import dual_bound, lowest_surrogate, reach
 from majorant_verify.fits import Stage, fit, fixed_point, none_of
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.oracles.svm import Point, Svm
+from majorant_verify.oracles.svm_exact import ExactSvm
 from majorant_verify.svmcases import real_svm_cases, svm_cases, tie_cases
 from majorant_verify.tolerance import Array, Rounded
 
@@ -29,10 +31,10 @@ def _few_stages(draw: st.DrawFn) -> Case:
 @law(
     "svm.local-minimum",
     "A fixed point without ties is a local minimum of F, to within the duality gap. "
-    "`local_minimum_` is true for such a point, and for no other.",
+    "`local_minimum_` is true if the gap is small enough to rule out ties, and only then.",
+    Search(tie_cases(), share=0.4),
     Search(svm_cases(), share=0.4),
     Search(_few_stages(), share=0.2),
-    Search(tie_cases(), share=0.4),
     hypotheses="No row of positive cost has u_i = δ.",
     about="code",
     real_cases=real_svm_cases,
@@ -43,7 +45,7 @@ def local_minimum(arithmetic: Arithmetic, **case: Any) -> Sides:
     misplaced, solved = svm.misplaced(last.point, last.outliers), last.gap <= model.tol
     if not model.local_minimum_:
         exact = solved and model.tol <= type(model)().tol
-        proved = exact and not misplaced and not svm.tied(last.point).any()
+        proved = exact and not misplaced and not svm.tied(last.point, reach=reach(svm, last)).any()
         yield none_of(arithmetic, "local minima that are not claimed", proved)
         return
     yield none_of(arithmetic, "rows on the wrong side of δ at a claimed minimum", misplaced)
@@ -52,6 +54,11 @@ def local_minimum(arithmetic: Arithmetic, **case: Any) -> Sides:
     lowest = svm.objective(last.point) * (1 - last.gap)
     for nearby in _probes(svm, last):
         yield Comparison("F·(1 − gap) ≤ F nearby", lowest, "≤", svm.objective(nearby))
+    if svm.X.shape[1] == 1 and len(svm.y) <= _MOST_ROWS:
+        rational = ExactSvm.of(svm.X.toarray()[:, 0], svm.y, svm.costs.floats, svm.delta)
+        z = rational.minimiser(last.outliers.tolist(), Fraction(last.intercept))
+        label = "ways downhill from the exact minimiser of a claimed minimum's surrogate"
+        yield none_of(arithmetic, label, rational.downhill(z) != z)
 
 
 def _probes(svm: Svm, stage: Stage) -> Iterator[Point]:
