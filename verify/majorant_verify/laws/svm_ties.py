@@ -2,7 +2,6 @@
 
 from fractions import Fraction
 from functools import lru_cache
-from itertools import compress
 from typing import Any
 
 from majorant_verify.arithmetic import Arithmetic
@@ -35,9 +34,8 @@ def local_minimum_with_ties(arithmetic: Arithmetic, **case: Any) -> Sides:
 def _exact_run(svm: ExactSvm) -> tuple[int, Fraction, Fraction]:
     """The number of stages, F at the fixed point, and F downhill from it if there is a way down."""
     stages = list(svm.stages())
-    for dropped, z in stages:
-        # The paper takes such a row back at once, and the library leaves it out at first.
-        if any(row.margin(z) == svm.delta for row in compress(svm.rows, dropped)):
-            raise NotApplicable("no outlier comes back to exactly δ")
+    # Such a row may go to either side, and the library need not follow the oracle from there.
+    if any(row.margin(z) == svm.delta for _, z in stages[:-1] for row in svm.rows):
+        raise NotApplicable("no margin equals δ before the last stage")
     end = stages[-1][1]
     return len(stages), svm.objective(end), svm.objective(svm.downhill(end))
