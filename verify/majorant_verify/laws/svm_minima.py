@@ -54,7 +54,9 @@ def local_minimum(arithmetic: Arithmetic, **case: Any) -> Sides:
     lowest = svm.objective(last.point) * (1 - last.gap)
     for nearby in _probes(svm, last):
         yield Comparison("F·(1 − gap) ≤ F nearby", lowest, "≤", svm.objective(nearby))
-    if svm.X.shape[1] == 1 and len(svm.y) <= _MOST_ROWS:
+    # Costs such as 0.1 or ⅓ are rounded, which would tilt an interval of best b for the oracle.
+    unrounded = not (svm.costs.floats * 2**10 % 1).any()
+    if unrounded and svm.X.shape[1] == 1 and len(svm.y) <= _MOST_ROWS:
         rational = ExactSvm.of(svm.X.toarray()[:, 0], svm.y, svm.costs.floats, svm.delta)
         z = rational.minimiser(last.outliers.tolist(), Fraction(last.intercept))
         label = "ways downhill from the exact minimiser of a claimed minimum's surrogate"
