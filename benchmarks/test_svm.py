@@ -52,7 +52,7 @@ def limit():
     lines = ["| quantity | measured | compared with | ratio | limit |", "| --- |" + " ---: |" * 4]
 
     def check(quantity, measured, reference, unit, most):
-        sizes = f"{measured:.3g} {unit} | {reference:.3g} {unit}"
+        sizes = f"{measured:,.1f} {unit} | {reference:,.1f} {unit}"
         lines.append(f"| {quantity} | {sizes} | {measured / reference:.2f} | {most} |")
         LIMITS.parent.mkdir(parents=True, exist_ok=True)
         LIMITS.write_text("\n".join(lines) + "\n", encoding="utf-8")
@@ -75,9 +75,14 @@ def test_peak_memory(method, limit):
     limit(quantity, peak / 1e6, size / 1e6, "MB", most=3)
 
 
-def test_a_stage_scales_with_the_rows(limit):
+@pytest.mark.parametrize("C", [0.1, 1.0])
+def test_a_stage_scales_with_the_rows(C, limit):
+    """Ten copies at C = 0.1 are the same problem as one at C = 1. At C = 1 they are harder."""
     X, y = load("a9a")
-    sets = [(sparse.vstack([X] * 10, format="csr"), np.tile(y, 10)), (X, y)]
-    turns = [[timeit(partial(HingeSVC().fit, *rows), number=1) for rows in sets] for _ in range(11)]
-    many, few = 1e3 * np.median(turns, axis=0)
-    limit("one stage on ten copies of a9a, against one", many, few, "ms", most=12)
+    copies = (sparse.vstack([X] * 10, format="csr"), np.tile(y, 10))
+    fits = [partial(HingeSVC(C).fit, *copies), partial(HingeSVC().fit, X, y)]
+    many, few = 1e3 * np.median(
+        [[timeit(fit, number=1) for fit in fits] for _ in range(11)], axis=0
+    )
+    quantity = f"one stage on ten copies of a9a at C = {C:g}, against one copy at C = 1"
+    limit(quantity, many, few, "ms", most=12)
