@@ -32,8 +32,6 @@ class Mutant(NamedTuple):
     file: Path
     key: str
     """Its file, its function and the change. Edits elsewhere in the file leave this alone."""
-    lines: range | None
-    """Those of its statement, or None if that runs at import."""
     compiled: bool
     """Whether Numba may compile it, and so has to be kept from its cache."""
     node: int
@@ -61,22 +59,18 @@ def mutants(file, root):
     numbers = {node: number for number, node in enumerate(ast.walk(tree))}
     for node, parents in _numerical(tree, ()):
         scopes = [p.name for p in parents if isinstance(p, ast.FunctionDef | ast.ClassDef)]
-        statement = next(p for p in (node, *parents[::-1]) if isinstance(p, ast.stmt))
         top = (*parents, node)[1]
         jitted = isinstance(top, ast.FunctionDef) and (
             top.decorator_list
             or any(f"{word}(" in ast.unparse(top) for word in ("callback", "kernel"))
         )
         compiled = "_jit" in source and bool(jitted or not scopes)
-        last = statement.body[0].lineno - 1 if hasattr(statement, "body") else statement.end_lineno
-        lines = range(statement.lineno, max(last, statement.lineno) + 1)
-        in_function = any(isinstance(parent, ast.FunctionDef) for parent in parents)
         for new in _changes(node):
             change = " → ".join(ast.unparse(part) for part in (node, new))
             key = f"{file.relative_to(root).as_posix()}: {'.'.join(scopes) or 'module'}: {change}"
             seen[key] += 1
             key += f" #{seen[key]}" * (seen[key] > 1)
-            yield Mutant(file, key, lines if in_function else None, compiled, numbers[node], new)
+            yield Mutant(file, key, compiled, numbers[node], new)
 
 
 def _numerical(node, parents):

@@ -1,7 +1,7 @@
 """Mutation testing of the library's numerical core, with the laws as the only tests.
 
-Each law is run once on the library as it is, to see which lines it reaches. A mutant then meets
-the laws that reach it, cheapest first, in a forked process that stops at the first kill.
+Each law is run once on the library as it is. A mutant then meets the laws of its file, cheapest
+first, in a forked process that stops at the first kill.
 """
 
 import argparse
@@ -26,10 +26,43 @@ ROOT = Path(__file__).parents[1]
 LIBRARY = Path(find_spec("majorant").origin).parent
 LABELS = Path(__file__).with_name("mutation_labels.toml")
 
-CORE = ["*.py", "optim/*.py", "svm/*.py"]
-# These hold no arithmetic of the methods: threads, files, arguments and refusals.
-PLUMBING = {"__init__", "_checks", "_intrinsics", "_jit", "_lapack", "_locks", "_team"}
-PLUMBING |= {"arguments", "cli", "guard", "saving", "tensors"}
+_DIAGONAL = "step.reference check.diagonal"
+_DENSE = "step.dense variation.adagrad variation.shampoo envelope.diagonal"
+_SPECTRAL = "variation.value envelope.dominates envelope.certificate envelope.diagonal"
+_SOLVER = "svm.stage svm.descent svm.finite"
+# The numerical core, with the laws that bear on each file.
+LAWS = {
+    "_metric.py": "regret.projected last.projected step.dense",
+    "_spectral.py": f"{_SPECTRAL} step.dense",
+    "bounds.py": "regret.trace regret.variation regret.momentum regret.convex last.implicit "
+    "last.explicit last.linear-decay last.projected average.expected",
+    "domains.py": "regret.projected last.projected regret.reddi",
+    "mm.py": "mm.descent svm.descent",
+    "monotone.py": f"{_SPECTRAL} variation.lower",
+    "schedules.py": "last.weights last.linear-decay last.implicit",
+    "optim/base.py": f"{_DIAGONAL} step.dense regret.projected regret.momentum",
+    "optim/dense.py": f"{_DENSE} regret.projected",
+    "optim/diagonal.py": f"{_DIAGONAL} regret.projected regret.momentum",
+    "optim/kernels.py": _DIAGONAL,
+    "optim/last_iterate.py": "last.coupling last.core last.projected",
+    "optim/presets.py": f"{_DIAGONAL} step.dense",
+    "optim/rank_one.py": "step.dense",
+    "optim/recipe.py": f"{_DIAGONAL} variation.value regret.reddi",
+    "optim/roots.py": _DENSE,
+    "optim/rule.py": _DIAGONAL,
+    "optim/tiles.py": "step.dense",
+    "svm/direction.py": _SOLVER,
+    "svm/estimators.py": f"{_SOLVER} svm.invariance svm.sparsity svm.local-minimum",
+    "svm/loss.py": "svm.loss mm.majorizes svm.tighter svm.stage",
+    "svm/newton.py": _SOLVER,
+    "svm/problem.py": _SOLVER,
+    "svm/rows.py": f"{_SOLVER} svm.invariance",
+    "svm/solver.py": _SOLVER,
+    "svm/targets.py": "svm.stage svm.invariance",
+    "svm/truncation.py": f"{_SOLVER} svm.local-minimum svm.sparsity",
+}
+# No law is about these, so all their mutants would survive. They have unit tests only.
+LAWLESS = ["svm/kernel.py", "svm/kernel_solver.py", "svm/stochastic.py", "svm/streaming.py"]
 TARGET = 0.95
 
 SAME_BEHAVIOUR = {
@@ -38,8 +71,8 @@ SAME_BEHAVIOUR = {
     "validation": "changes only how invalid input is refused",
 }
 _FIRST_CASES = 12
-# A mutant gets this multiple of the time that its laws took when they were traced.
-_SLOWDOWNS = {"quick": 2, "release": 16}
+# A mutant gets this multiple of the time that its laws took without it.
+_SLOWDOWN = 2
 _STARTING_SECONDS, _COMPILING_SECONDS = 10, 60
 _MEMORY = 6 * 2**30
 
@@ -84,41 +117,13 @@ def run_law(law_id, profile, seed):
     return check_law(law, Profile(*sizes, shrink_seconds=0), seed, data)
 
 
-def law_ids():
-    """A false claim is there to be refuted, and guards no code."""
-    laws = import_module("majorant_verify.law").all_laws()
-    return [id for id, law in laws.items() if not law.false]
-
-
-def reach(law_id, seed):
-    """Whether the law passes, its CPU time, and the lines of each file that it runs."""
-    law_ids()
-    prefix, lines = f"{LIBRARY}{os.sep}", {}
-
-    def on_line(frame, *_):
-        lines.setdefault(frame.f_code.co_filename.removeprefix(prefix), set()).add(frame.f_lineno)
-        return on_line
-
+def baseline(law_id, profile, seed):
     started = time.process_time()
-    sys.settrace(lambda frame, *_: on_line if frame.f_code.co_filename.startswith(prefix) else None)
-    result = run_law(law_id, "quick", seed)
-    sys.settrace(None)
-    reached = {file: sorted(numbers) for file, numbers in lines.items()}
-    return {"passed": result.passed, "seconds": time.process_time() - started, "lines": reached}
-
-
-def relevant(mutant, laws):
-    """Compiled code counts as reached with its folder, and a constant with its file."""
-    file = mutant.file.relative_to(LIBRARY)
-
-    def reaches(lines):
-        if mutant.compiled:
-            return any(Path(other).parent == file.parent for other in lines)
-        own = set(lines.get(str(file), []))
-        return bool(own if mutant.lines is None else own.intersection(mutant.lines))
-
-    chosen = [id for id, law in laws.items() if law["passed"] and reaches(law["lines"])]
-    return sorted(chosen, key=lambda id: laws[id]["seconds"])
+    passed = run_law(law_id, None, seed).verdict != "violated"
+    return {
+        "passed": passed and run_law(law_id, profile, seed).passed,
+        "seconds": time.process_time() - started,
+    }
 
 
 def killer(mutant, ids, profile, seed):
@@ -136,15 +141,15 @@ def killer(mutant, ids, profile, seed):
 
 
 def fate(mutant, laws, cache, profile, seed):
-    if not (ids := relevant(mutant, laws)):
-        return {"killer": "", "laws": 0}
-    seconds = _SLOWDOWNS[profile] * sum(laws[id]["seconds"] for id in ids)
+    ids = LAWS[mutant.file.relative_to(LIBRARY).as_posix()].split()
+    ids.sort(key=lambda id: laws[id]["seconds"])
+    seconds = _SLOWDOWN * sum(laws[id]["seconds"] for id in ids)
     seconds += _STARTING_SECONDS + _COMPILING_SECONDS * mutant.compiled
     with tempfile.TemporaryDirectory() as scratch:
         own = Path(scratch, "cache")
         shutil.copytree(cache, own, ignore=shutil.ignore_patterns("*.nb?" * mutant.compiled))
         found = forked(own, seconds, killer, mutant, ids, profile, seed)
-    return {"killer": "a crash or a timeout" if found is None else found, "laws": len(ids)}
+    return {"killer": "a crash or a timeout" if found is None else found}
 
 
 def report(everything, fates, arguments):
@@ -163,17 +168,21 @@ def report(everything, fates, arguments):
     gaps = Counter(
         k.partition(":")[0] for k, (kind, _) in survivors.items() if kind not in SAME_BEHAVIOUR
     )
+    lawless = sum(len(list(mutants(LIBRARY / file, LIBRARY))) for file in LAWLESS)
     return killed / changing, [
         "# Mutation testing",
         "",
         f"Generated by `nox -s mutation` with seed {arguments.seed}. A random sample of",
-        f"{len(fates)} of the {len(everything)} mutants met the laws that reach them, at the",
+        f"{len(fates)} of the {len(everything)} mutants met the laws of their files, at the",
         f"{arguments.profile} profile. Checks of arguments, threads and files are not mutated.",
         "",
         f"**{killed} of the {changing} mutants that change behaviour were killed",
         f"({killed / changing:.1%}).** That is {killed / len(fates):.1%} of the whole sample, and",
         f"{crashes} of the kills are crashes or timeouts. The kinds of the survivors are",
         "model-labelled, from reading the source, and are not proved.",
+        "",
+        f"No law covers {', '.join(f'`{file}`' for file in LAWLESS)}.",
+        f"Their {lawless} mutants would all survive, and are not in these figures.",
         "",
         "| kind of survivor | meaning | count |",
         "| --- | --- | ---: |",
@@ -200,7 +209,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sample", type=int, default=200, help="how many mutants to run")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--profile", choices=_SLOWDOWNS, default="quick")
+    parser.add_argument("--profile", choices=["quick", "release"], default="quick")
     parser.add_argument("--keep", type=Path, help="a folder in which a run can be resumed")
     parser.add_argument("--out", type=Path, default=ROOT / "reports")
     arguments = parser.parse_args()
@@ -208,9 +217,7 @@ def main():
     for name in ("cvxpy", "hypothesis.strategies", "numba", "sklearn.svm", "sklearn.datasets"):
         import_module(name)
 
-    files = sorted({file for pattern in CORE for file in LIBRARY.glob(pattern)})
-    core = [file for file in files if file.stem not in PLUMBING]
-    everything = [mutant for file in core for mutant in mutants(file, LIBRARY)]
+    everything = [mutant for file in LAWS for mutant in mutants(LIBRARY / file, LIBRARY)]
     # Ranked by their own keys, so that an edit of the library changes little of the sample.
     ranked = sorted(everything, key=lambda m: random.Random(f"{arguments.seed} {m.key}").random())
     sample = ranked[: arguments.sample]
@@ -224,16 +231,15 @@ def main():
         def once(section, key, function, *more):
             if key not in journal[section]:
                 journal[section][key] = result = function(*more)
-                if result is None:
-                    sys.exit(f"{key} cannot run on the library as it is")
+                if not (result and result.get("passed", True)):
+                    sys.exit(f"{key} does not pass on the library as it is")
                 file.write_text(json.dumps(journal))
-                print(key, {k: v for k, v in result.items() if k != "lines"}, flush=True)
+                print(key, result, flush=True)
             return journal[section][key]
 
-        ids, seed = forked(cache, 600, law_ids), arguments.seed
-        laws = {id: once("laws", id, forked, cache, 600, reach, id, seed) for id in ids}
-        settings = laws, cache, arguments.profile, seed
-        fates = {m.key: once("fates", m.key, fate, m, *settings) for m in sample}
+        ids, run = sorted(set(" ".join(LAWS.values()).split())), (arguments.profile, arguments.seed)
+        laws = {id: once("laws", id, forked, cache, 600, baseline, id, *run) for id in ids}
+        fates = {m.key: once("fates", m.key, fate, m, laws, cache, *run) for m in sample}
 
     share, lines = report(everything, fates, arguments)
     (arguments.out / "mutation.md").write_text("\n".join(lines), encoding="utf-8")

@@ -5,7 +5,7 @@ A library is imported only when a subject needs it.
 
 import copy
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from importlib import import_module
 from typing import Any, cast
 
@@ -16,6 +16,8 @@ from majorant_verify.tolerance import Array
 from majorant_verify.views import GUARD, LAYOUTS, Arrays, Placement
 
 Factory = Callable[..., Any]
+
+_EAGER_STEPS = 80
 
 
 class Stepper:
@@ -28,7 +30,7 @@ class Stepper:
         keywords: dict[str, Any],
         rates: tuple[str, Array] | None = None,
     ) -> None:
-        self.params, self._rates = params, rates
+        self.params, self._rates, self._taken = params, rates, 0
         self._optimizer = self._started(make, keywords)
 
     def _started(self, make: Factory, keywords: dict[str, Any]) -> Any:
@@ -52,8 +54,6 @@ class Stepper:
 
 
 class _TorchStepper(Stepper):
-    _taken = 0
-
     def _started(self, make: Factory, keywords: dict[str, Any]) -> Any:
         self.params = [param.detach().requires_grad_() for param in self.params]
         return make(list(self.params), **keywords)
@@ -77,12 +77,23 @@ class _OptaxStepper(Stepper):
             name, values = self._rates[0], import_module("jax.numpy").asarray(self._rates[1])
             keywords = keywords | {name: lambda count: values[count % len(values)]}
         transformation: Any = make if is_transformation(make) else make(**keywords)
-        self._state = transformation.init(self.params)
+        self._state, self._advance = transformation.init(self.params), self._update
         return transformation
 
     def step(self, grads: list[Any]) -> None:
-        updates, self._state = self._optimizer.update(list(grads), self._state, self.params)
-        self.params = import_module("optax").apply_updates(self.params, updates)
+        self._taken += 1
+        if self._taken == _EAGER_STEPS:
+            # Long runs are compiled, as in training. Eager JAX may compile anew for every step.
+            jax = import_module("jax")
+            with suppress(jax.errors.JAXTypeError):
+                compiled = jax.jit(self._update)
+                compiled(list(grads), self._state, self.params)
+                self._advance = compiled
+        self.params, self._state = self._advance(list(grads), self._state, self.params)
+
+    def _update(self, grads: list[Any], state: Any, params: list[Any]) -> tuple[Any, Any]:
+        updates, state = self._optimizer.update(grads, state, params)
+        return import_module("optax").apply_updates(params, updates), state
 
     def save(self) -> Any:
         return copy.deepcopy(self._state)

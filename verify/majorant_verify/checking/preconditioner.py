@@ -81,8 +81,8 @@ def _observed(setting: Setting, trial: Trial) -> tuple[Trace, Recovered]:
 def _positive(setting: Setting, trial: Trial, _: Arithmetic) -> Claims:
     trace, (H, known, pushes) = _observed(setting, trial)
     zero, notes = Rounded(np.zeros(H.shape)), {"push": pushes}
-    sides = zero, "≤", where(known, H.exact()), bool(known.any())
-    yield Claim("0 ≤ H_t", *sides, form="H", places=trace.places, notes=notes)  # type: ignore[arg-type]
+    found, telling = where(known, H.exact()), bool(known.any())
+    yield Claim("0 ≤ H_t", zero, "≤", found, telling, form="H", places=trace.places, notes=notes)
 
 
 def _monotone(setting: Setting, trial: Trial, _: Arithmetic) -> Claims:

@@ -92,7 +92,7 @@ def restored(
         made = Subject(target, options, described["library"], described["device"])
         rule, kinds = spec or described["spec"], kind_names(described["refuses"])
         if spec is None and rule is not None and rule not in RULES:
-            rule_spec: Any = OwnSpec(addresses.imported_for_a_file(rule, "--spec"), rule)
+            rule_spec: Any = OwnSpec.of(addresses.imported_for_a_file(rule, "--spec"), rule)
         else:
             rule_spec = chosen(made, rule, described["variant"] if rule in RULES else None)
         setting = Setting(made, rule_spec, dtype_names(described["dtypes"]), kinds)

@@ -23,15 +23,17 @@ class _Dialect(NamedTuple):
     array: str
     param: str = "{}"
     copy: str = "p.copy()"
-    view: str = "{xp}.lib.stride_tricks.as_strided(buffer[offset:], x.shape, "
+    view: str = (
+        "{xp}.lib.stride_tricks.as_strided(buffer[offset:], x.shape, "
+        "[s * x.itemsize for s in strides])"
+    )
     build: str = "{opt} = {make}(list({params}), {keywords})"
     step: str = "{opt}.step({grads})"
 
 
-_VIEW = _Dialect("", "", "").view + "[s * x.itemsize for s in strides])"
 _DIALECTS = {
-    "numpy": _Dialect("import numpy as np", "np", "np.array", view=_VIEW),
-    "cupy": _Dialect("import cupy as cp", "cp", "cp.array", view=_VIEW),
+    "numpy": _Dialect("import numpy as np", "np", "np.array"),
+    "cupy": _Dialect("import cupy as cp", "cp", "cp.array"),
     "torch": _Dialect(
         "import torch",
         "torch",

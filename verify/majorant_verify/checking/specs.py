@@ -92,15 +92,18 @@ class Spec:
         return USUAL | _DEFAULTS.get(self.rule, {})
 
 
+@dataclass(frozen=True, kw_only=True)
 class OwnSpec(Spec):
     """`function(theta, g, state, **hyperparameters)` returns the new θ of one step."""
 
-    def __init__(self, function: Callable[..., Any], address: str | None = None) -> None:
-        address = address or addresses.address_of(function)
-        super().__init__(address or getattr(function, "__name__", "own reference"))
-        vars(self)["_function"] = function
-        if len(parameters(function)[0]) < 3:
+    function: Callable[..., Any]
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], address: str | None = None) -> "OwnSpec":
+        if not callable(function) or len(parameters(function)[0]) < 3:
             raise InputError("a reference takes theta, g and state, then its hyperparameters")
+        name = address or addresses.address_of(function) or getattr(function, "__name__", "own")
+        return cls(str(name), function=function)
 
     @property
     def monotone(self) -> bool:
@@ -125,14 +128,14 @@ class OwnSpec(Spec):
             rate = {"lr": Number(lr[t, 0])} if "lr" in keywords else {}
             try:
                 arguments = Number(theta[t]), Number(g[t]), state
-                rows.append(vars(self)["_function"](*arguments, **keywords | rate).rounded)
+                rows.append(self.function(*arguments, **keywords | rate).rounded)
             except Exception as error:
                 problem = f"{type(error).__name__}: {error}"
                 raise InputError(f"the reference {self.rule} failed: {problem}") from error
         return rounded_to(dtype, stack(rows), theta)
 
     def _keywords(self) -> dict[str, Any]:
-        return dict(list(parameters(vars(self)["_function"])[0].items())[3:])
+        return dict(list(parameters(self.function)[0].items())[3:])
 
     def _wanted(self) -> tuple[str, ...]:
         betas = ("beta1", "beta2") if "betas" in self._keywords() else ()
@@ -154,7 +157,8 @@ def chosen(subject: Subject, spec: Any, variant: str | Iterable[str] | None) -> 
     if spec is None:
         return None
     if own:
-        result: Spec = OwnSpec(spec) if callable(spec) else OwnSpec(addresses.imported(spec), spec)
+        address = None if callable(spec) else spec
+        result: Spec = OwnSpec.of(addresses.imported(address) if address else spec, address)
     elif isinstance(spec, str) and spec.lower() in RULES:
         names = variant.replace(",", " ").split() if isinstance(variant, str) else variant
         rule = spec.lower()
