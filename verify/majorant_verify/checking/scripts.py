@@ -53,6 +53,9 @@ _DIALECTS = {
     ),
 }
 
+# Names that a script uses for itself, and that a subject could well have.
+_TAKEN = {"array", "view", "run", "opt", "other", "params", "tensors", "theta", "rates", "copy"}
+
 _FORMATS = """\
 def formats(x):
     if isinstance(x, (dict, list, tuple)):
@@ -102,7 +105,8 @@ class _Writer:
                 root = source.parents[module.count(".") + (source.stem == "__init__")]
                 modules.append("sys")
                 lines.append(f"sys.path.append({os.path.relpath(root)!r})")
-            lines.append(f"from {module} import {name.partition('.')[0]}")
+            top = name.partition(".")[0]
+            lines.append(f"from {module} import {top}" + " as Subject" * (top in _TAKEN))
         if self._library == "optax" and self._trial.dtype == "float64":
             lines.append('jax.config.update("jax_enable_x64", True)')
         return [", ".join([self._dialect.imports, *modules]), *lines]
@@ -229,7 +233,8 @@ class _Writer:
 
     def _build(self, opt: str, params: str, trial: Trial) -> str:
         subject = self._subject
-        make = subject.address.partition(":")[2] if subject.address else "Subject"
+        top, dot, rest = (subject.address or ":Subject").partition(":")[2].partition(".")
+        make = ("Subject" if top in _TAKEN else top) + dot + rest
         if subject.built:
             return f"{opt} = {make}\n{opt}_state = {opt}.init({params})"
         sources = {key: literal(value) for key, value in subject.keywords(trial.hyper).items()}
