@@ -21,8 +21,8 @@ _OTHER_SHARE = 0.05
 
 
 @cache
-def _setting(optimizer: str) -> Setting:
-    subject = Subject(OPTIMIZERS[optimizer])
+def _setting(optimizer: str, track: bool = False) -> Setting:
+    subject = Subject(OPTIMIZERS[optimizer], {"track": track})
     return Setting(subject, chosen(subject, optimizer, None), schedules=True)
 
 
@@ -32,7 +32,11 @@ def _case(check: Check, seed: int) -> Case:
     setting = _setting(optimizer)
     dtype, index = rng.choice(list(check.dtypes(setting))), rng.integers(check.count(setting))
     trial = check.trial(setting, seed, str(dtype), int(index))
-    return {"optimizer": optimizer, "check": check.id} | trial.case()
+    return {
+        "optimizer": optimizer,
+        "check": check.id,
+        "track": bool(rng.integers(2)),
+    } | trial.case()
 
 
 @law(
@@ -46,5 +50,7 @@ def _case(check: Check, seed: int) -> Case:
     ),
     about="code",
 )
-def diagonal(arithmetic: Arithmetic, optimizer: str, check: str, **trial: Any) -> Sides:
-    yield from CHECKS[check].claims(_setting(optimizer), Trial.from_case(trial), arithmetic)
+def diagonal(
+    arithmetic: Arithmetic, optimizer: str, check: str, track: bool = False, **trial: Any
+) -> Sides:
+    yield from CHECKS[check].claims(_setting(optimizer, track), Trial.from_case(trial), arithmetic)
