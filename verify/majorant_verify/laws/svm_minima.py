@@ -51,6 +51,13 @@ def local_minimum(arithmetic: Arithmetic, **case: Any) -> Sides:
     yield none_of(arithmetic, "rows on the wrong side of δ at a claimed minimum", misplaced)
     yield none_of(arithmetic, "ties at a claimed minimum", svm.tied(last.point, surely=True))
     yield none_of(arithmetic, "claims with a gap above tol", not solved)
+    # Wherever the origin is, some row is at least half the range of a column away from it.
+    width = float((svm.X.max(axis=0) - svm.X.min(axis=0)).max())
+    doubt = (abs(last.value) * (2 * last.gap)).sqrt() * width
+    clearance = abs(last.point.margins - svm.delta)[svm.costs.floats > 0]
+    yield Comparison(
+        "what the gap leaves open of a margin ≤ |u_i − δ|", doubt, "≤", clearance, False
+    )
     lowest = svm.objective(last.point) * (1 - last.gap)
     for nearby in _probes(svm, last):
         yield Comparison("F·(1 − gap) ≤ F nearby", lowest, "≤", svm.objective(nearby))
