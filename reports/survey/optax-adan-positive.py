@@ -1,0 +1,21 @@
+# optax:adan fails this: The H_t recovered from the steps is positive.
+import jax, jax.numpy as jnp, optax
+from optax import adan
+jax.config.update("jax_enable_x64", True)
+
+def array(value, shape):
+    return jnp.full(shape, value, dtype='float64')
+
+tensors = [(1,)]
+params = [array(0.0, shape) for shape in tensors]
+opt = adan(learning_rate=1.0, weight_decay=0.0)
+opt_state = opt.init(params)
+theta = [float(params[0].reshape(-1)[0].item())]
+for t, values in enumerate([-1.7e-13, 1e-12, -3.4e-13, -3.4e-13, -5e-13, 3.4e-13]):
+    grads = [array(values, shape) for shape in tensors]
+    updates, opt_state = opt.update(grads, opt_state, params)
+    params = optax.apply_updates(params, updates)
+    theta.append(float(params[0].reshape(-1)[0].item()))
+
+H = -4.877406460769581e-15 / (theta[5] - theta[6])  # η·momentum/step
+assert H > 0, H

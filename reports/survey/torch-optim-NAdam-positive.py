@@ -1,0 +1,20 @@
+# torch.optim:NAdam fails this: The H_t recovered from the steps is positive.
+import torch
+from torch.optim import NAdam
+
+def array(value, shape):
+    return torch.full(shape, value, dtype=torch.float64)
+
+tensors = [(1,)]
+params = [array(0.0, shape).requires_grad_() for shape in tensors]
+opt = NAdam(list(params), lr=1.0, weight_decay=0.0)
+theta = [float(params[0].reshape(-1)[0].item())]
+for t, values in enumerate([1e+139, -7e+138]):
+    grads = [array(values, shape) for shape in tensors]
+    for p, g in zip(params, grads):
+        p.grad = g
+    opt.step()
+    theta.append(float(params[0].reshape(-1)[0].item()))
+
+H = 1.0526315789473693e+138 / (theta[1] - theta[2])  # η·momentum/step
+assert H > 0, H
