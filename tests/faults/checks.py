@@ -8,7 +8,7 @@ FAULTS = [
           "decoupled=True", "decoupled=False"),
     Fault("check.diagonal", "strided parameter not written back", "optim/tensors.py",
           "np.copyto(tensor.param, tensor.flat_param)", "pass"),
-    Fault("check.diagonal", "loaded arrays ignored", "optim/diagonal.py",
-          "np.copyto(target, arrays[key])", "pass"),
+    Fault("check.diagonal", "loaded arrays ignored", "optim/base.py",
+          "target[...] = arrays[key]", "pass"),
 ]
 # fmt: on
