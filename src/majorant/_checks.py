@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.ma import MaskedArray
-from numpy.typing import ArrayLike, NDArray
 
-Array: TypeAlias = NDArray[Any]
+from majorant._arrays import Array as Array
+from majorant._arrays import on_device, to_host
 
 _BLOCK = 2**17
 
@@ -23,7 +23,7 @@ def number(
     below: float | None = None,
 ) -> float:
     """Return `value` as a float if it is a finite real number within the limits."""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
+    if isinstance(value := to_host(value), np.ndarray) and value.ndim == 0:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, float | Real):
         raise TypeError(f"{name} must be a real number, got {value!r}")
@@ -53,11 +53,14 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def real_array(name: str, values: ArrayLike) -> Array:
-    """Return a finite float32 or float64 array. Integers become float64."""
+def real_array(name: str, values: Any, *, anywhere: bool = False) -> Array:
+    """Return a finite float32 or float64 array. Integers become float64.
+
+    A CuPy array is copied to the host, unless it may be `anywhere`.
+    """
     if isinstance(values, MaskedArray):
         raise TypeError(f"{name} is a masked array; fill or drop its masked entries first")
-    array = np.asarray(values)
+    array: Array = values if anywhere and on_device(values) else np.asarray(to_host(values))
     if array.dtype.kind in "biu":
         return array.astype(np.float64)
     if array.dtype.type not in (np.float32, np.float64):
@@ -69,7 +72,7 @@ def real_array(name: str, values: ArrayLike) -> Array:
 def require(name: str, array: Array, satisfied: Array, what: str) -> None:
     """Raise for the first entry of `array` that is not `satisfied`."""
     if not satisfied.all():
-        index = first_index(~satisfied)
+        index = first_index(~to_host(satisfied))
         raise ValueError(f"{name} must be {what}, but {name}{list(index)} is {array[index]}")
 
 

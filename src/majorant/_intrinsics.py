@@ -79,3 +79,55 @@ add_in_any_order = _operation(
     types.float64(types.float64, types.float64),
     lambda builder, total, term: builder.fadd(total, term, flags=["reassoc"]),
 )
+
+
+def _at(builder: Any, address: Any, kind: Any) -> Any:
+    return builder.inttoptr(address, kind.as_pointer())
+
+
+@intrinsic
+def _load(_context: Any, _address: Any, like: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.load(_at(builder, arguments[0], arguments[1].type))
+
+    return like(_word, like), generate
+
+
+@intrinsic
+def _store(_context: Any, _address: Any, value: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        builder.store(arguments[1], _at(builder, arguments[0], arguments[1].type))
+
+    return types.void(_word, value), generate
+
+
+@intrinsic
+def _load_four(_context: Any, _address: Any, like: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = builder.load(
+            _at(builder, arguments[0], ir.VectorType(arguments[1].type, 4)), align=16
+        )
+        lanes = [builder.extract_element(wide, ir.IntType(32)(i)) for i in range(4)]
+        return context.make_tuple(builder, signature.return_type, lanes)
+
+    return types.UniTuple(like, 4)(_word, like), generate
+
+
+@intrinsic
+def _store_four(_context: Any, _address: Any, values: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        wide = ir.Constant(ir.VectorType(arguments[1].type.element, 4), ir.Undefined)
+        for i in range(4):
+            lane = builder.extract_value(arguments[1], i)
+            wide = builder.insert_element(wide, lane, ir.IntType(32)(i))
+        builder.store(wide, _at(builder, arguments[0], wide.type), align=16)
+
+    return types.void(_word, values), generate
+
+
+# Memory at a raw address, on either processor. A load takes (address, a number of the type to
+# read). The forms for four numbers are one wide access, at a multiple of 16 bytes.
+load: Any = _load
+store: Any = _store
+load_four: Any = _load_four
+store_four: Any = _store_four

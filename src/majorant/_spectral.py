@@ -11,13 +11,13 @@ from majorant._metric import transposed
 
 def positive_part(matrices: Array) -> Array:
     values, vectors = np.linalg.eigh(matrices)
-    kept = vectors * np.maximum(_finite(values), 0)[..., None, :]
+    kept = vectors * np.maximum(values, 0)[..., None, :]
     return symmetrized(kept @ transposed(vectors))
 
 
 def largest_eigenvalue(terms: Array, diagonal: bool = False) -> Array:
     spectra = terms if diagonal else np.linalg.eigvalsh(symmetrized(terms))
-    largest: Array = _finite(spectra.max(axis=-1)).astype(np.float64)
+    largest: Array = finite(spectra.max(axis=-1)).astype(np.float64)
     return largest
 
 
@@ -36,8 +36,8 @@ def no_overflow(what: str) -> Iterator[None]:
         raise OverflowError(f"{what} overflows the dtype of H; scale H down") from None
 
 
-def _finite(eigenvalues: Array) -> Array:
-    """LAPACK overflows without raising the flag that `no_overflow` watches."""
-    if not np.isfinite(eigenvalues).all():
+def finite(values: Array) -> Array:
+    """LAPACK and a GPU overflow without raising the flag that `no_overflow` watches."""
+    if not np.isfinite(values).all():
         raise FloatingPointError
-    return eigenvalues
+    return values

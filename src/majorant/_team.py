@@ -48,27 +48,22 @@ class Team:
             os.register_at_fork(after_in_child=self._start_afresh)
 
     def run(
-        self, task: int, table: Array, numbers: Array, size: int, grain: int
+        self, task: int, table: Array, numbers: Array, start: int, stop: int, grain: int
     ) -> tuple[float, float]:
-        """Run `task` on `size` items, in parts of at least `grain`.
+        """Run `task` on a range of items, in parts of at least `grain`.
 
         Returns the largest of the parts' first results, and the sum of their second ones.
         """
-        if size < 2 * grain:
-            return _share(self._board, task, table, numbers, 0, size, 1)
+        if (size := stop - start) < 2 * grain:
+            return _share(self._board, task, table, numbers, start, stop, 1)
         parts = min(THREADS, size // grain)
         if size >= _LONG_TASK_GRAINS * grain or perf_counter() - self._finished < _CLOSE_SECONDS:
             for seat in range(1, parts):
                 if not self._awake[seat]:
                     self._wake(seat)
-        results = _share(self._board, task, table, numbers, 0, size, parts)
+        results = _share(self._board, task, table, numbers, start, stop, parts)
         self._finished = perf_counter()
         return results
-
-    def run_alone(
-        self, task: int, table: Array, numbers: Array, start: int, stop: int
-    ) -> tuple[float, float]:
-        return _share(self._board, task, table, numbers, start, stop, 1)
 
     def _start_afresh(self) -> None:
         self._board = np.zeros((THREADS, _MAILBOX_WORDS), np.int64)

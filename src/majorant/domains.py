@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from majorant import _checks
+from majorant._arrays import beside, to_host
 from majorant._checks import Array
-from majorant._lapack import scipy_module
+from majorant._loading import module
 from majorant._metric import Metric, norm, transposed
 
 __all__ = ["Ball", "Box", "Domain"]
@@ -40,11 +41,11 @@ class Domain(ABC):
 
     def project(self, x: ArrayLike, H: ArrayLike | None = None, diagonal: bool = False) -> Array:
         """Return the point of the set that is nearest the vector `x` in the norm of H ≻ 0."""
-        point = np.array(_checks.real_array("x", x))
+        point = _checks.real_array("x", x, anywhere=True).copy()
         if point.ndim != 1:
             raise ValueError(f"x must be a vector, got shape {point.shape}")
         limits = tuple(limit[None, None] for limit in self.limits([point])[0])
-        metrics = None if H is None else [_metric_of(H, diagonal, len(point))]
+        metrics = None if H is None else [_metric_of(H, diagonal, point)]
         self.confine([point[None, None]], [limits], metrics)
         return point
 
@@ -76,7 +77,8 @@ class Box(Domain):
             if isinstance(metrics, list) and not (metric := metrics[piece]).diagonal:
                 outside = ((point < lower) | (point > upper)).any(axis=(1, 2))
                 for i in np.flatnonzero(outside).tolist():
-                    point[i] = _nearest_in_box(metric.factor(i), point[i], lower[i], upper[i])
+                    problem = map(to_host, (metric.factor(i), point[i], lower[i], upper[i]))
+                    point[i] = beside(point, _nearest_in_box(*problem))
             np.minimum(np.maximum(point, lower, out=point), upper, out=point)
 
     def diameter(self, params: Array | Sequence[Array]) -> float:
@@ -142,15 +144,15 @@ def _nearest_in_box(factor: Array, point: Array, lower: Array, upper: Array) -> 
     if free.any():
         with np.errstate(over="ignore", under="ignore"):
             room = ((lower - x)[free] / scale, (upper - x)[free] / scale)
-            x[free] += scale * scipy_module("optimize").lsq_linear(
+            x[free] += scale * module("scipy.optimize").lsq_linear(
                 factor[:, free], factor @ ((y - x) / scale), room, "bvls",
                 tol=_EPSILON**2, max_iter=10 * len(y),
             ).x  # fmt: skip
     return x.reshape(point.shape)
 
 
-def _metric_of(H: ArrayLike, diagonal: bool, size: int) -> Metric:
-    matrix = _checks.real_array("H", H)
+def _metric_of(H: ArrayLike, diagonal: bool, point: Array) -> Metric:
+    matrix, size = beside(point, _checks.real_array("H", H, anywhere=True)), len(point)
     shape = (size,) if _checks.flag("diagonal", diagonal) else (size, size)
     if matrix.shape != shape:
         raise ValueError(f"H must have shape {shape} for this x, got {matrix.shape}")
@@ -165,13 +167,15 @@ def _metric_of(H: ArrayLike, diagonal: bool, size: int) -> Metric:
 
 
 def _bound(name: str, bound: Any) -> Array | list[Array]:
-    if isinstance(bound, list | tuple) and any(isinstance(item, np.ndarray) for item in bound):
+    if isinstance(bound, list | tuple) and any(
+        isinstance(to_host(item), np.ndarray) for item in bound
+    ):
         return [_numbers(f"{name}[{index}]", item) for index, item in enumerate(bound)]
     return _numbers(name, bound)
 
 
 def _numbers(name: str, values: ArrayLike) -> Array:
-    array = np.asarray(values)
+    array = np.asarray(to_host(values))
     if array.dtype.kind not in "iuf":
         raise TypeError(f"{name} must hold real numbers, got {values!r}")
     _checks.require(name, array, ~np.isnan(array), "a number")
@@ -194,7 +198,7 @@ def _each(
                 outside = values < exact if inwards > 0 else values > exact
                 values = np.where(outside, np.nextafter(values, inwards), values)
         try:
-            shaped.append(np.broadcast_to(values, param.shape))
+            shaped.append(np.broadcast_to(beside(param, values), param.shape))
         except ValueError:
             shapes = f"{exact.shape}, which does not fit params[{index}] of shape {param.shape}"
             raise ValueError(f"{name} has shape {shapes}") from None

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from majorant._arrays import place_of, running_maximum
 from majorant._checks import Array, blocks, flag, real_array, require_symmetric
-from majorant._spectral import largest_eigenvalue, no_overflow, positive_part, symmetrized
+from majorant._spectral import finite, largest_eigenvalue, no_overflow, positive_part, symmetrized
 
 
 def envelope(H: ArrayLike, diagonal: bool = False) -> Array:
@@ -14,12 +15,12 @@ def envelope(H: ArrayLike, diagonal: bool = False) -> Array:
     """
     sequences, batch = _sequences(H, diagonal)
     if diagonal:
-        result = np.maximum.accumulate(sequences, axis=1)
+        result = running_maximum(sequences)
     else:
         result = np.empty_like(sequences, sequences.dtype.type, "C")
         with no_overflow("the envelope"):
             for rows in blocks(len(sequences), sequences.shape[-1] ** 2):
-                result[rows, 0] = current = symmetrized(sequences[rows, 0])
+                result[rows, 0] = current = finite(symmetrized(sequences[rows, 0]))
                 for t in range(1, sequences.shape[1]):
                     result[rows, t] = current = raised(current, sequences[rows, t])
     return result.reshape(batch + sequences.shape[1:])
@@ -39,13 +40,13 @@ def positive_variation(H: ArrayLike, diagonal: bool = False) -> Array:
             for steps in blocks(sequences.shape[1] - 1, term_size):
                 terms = sequences[rows, steps.start : steps.stop + 1]
                 total[rows] += rise(terms[:, :-1], terms[:, 1:], diagonal).sum(axis=1)
+        finite(total)
     return total.reshape(batch)[()]
 
 
 def raised(previous: Array, term: Array) -> Array:
     """One step of the dense envelope."""
-    result: Array = previous + positive_part(symmetrized(term) - previous)
-    return result
+    return finite(previous + positive_part(symmetrized(term) - previous))
 
 
 def rise(previous: Array, term: Array, diagonal: bool = False) -> Array:
@@ -67,8 +68,10 @@ class _Stream:
         if (last := self._last) is not None:
             if term.shape != last.shape:
                 raise ValueError(f"{name} has shape {term.shape}, but H[0] had {last.shape}")
+            if place_of(term) != place_of(last):
+                raise TypeError(f"{name} is on {place_of(term)}, but H[0] was on {place_of(last)}")
             # The rest of a stream is as precise as its most precise term.
-            return term.astype(np.result_type(term, last))
+            return term.astype(np.result_type(term.dtype, last.dtype))
         return term.astype(term.dtype.type)
 
 
@@ -80,7 +83,7 @@ class EnvelopeStream(_Stream):
         term, last = self._checked(H), self._last
         with no_overflow("the envelope"):
             if last is None:
-                self._last = term if self._diagonal else symmetrized(term)
+                self._last = term if self._diagonal else finite(symmetrized(term))
             else:
                 self._last = np.maximum(last, term) if self._diagonal else raised(last, term)
         self.steps += 1
@@ -99,7 +102,7 @@ class VariationStream(_Stream):
             if last is None:
                 self._total = largest_eigenvalue(term, self._diagonal)
             else:
-                self._total = self._total + rise(last, term, self._diagonal)
+                self._total = finite(self._total + rise(last, term, self._diagonal))
         self._last, self.steps = term, self.steps + 1
         return self._total.copy()
 
@@ -112,7 +115,7 @@ def _sequences(H: ArrayLike, diagonal: bool) -> tuple[Array, tuple[int, ...]]:
 
 
 def _matrices(name: str, H: ArrayLike, diagonal: bool, time_axes: int) -> Array:
-    array = real_array(name, H)
+    array = real_array(name, H, anywhere=True)
     letters = ["T"] * time_axes + ["d"] * (1 if diagonal else 2)
     shape = array.shape[-len(letters) :]
     if len(shape) < len(letters) or 0 in shape or shape[time_axes] != shape[-1]:

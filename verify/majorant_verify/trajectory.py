@@ -7,6 +7,7 @@ import numpy as np
 
 import majorant as mj
 from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.backend import on_backend
 from majorant_verify.law import NotApplicable
 from majorant_verify.oracles import matrices
 from majorant_verify.oracles.steps import Reference
@@ -68,7 +69,7 @@ class Trajectory:
         if arithmetic.uses_library:
             params, lr = self.storage.params(start), _as_lr(rates.floats, steps)
             switches = {"track": True} | switches
-            self._subject = OPTIMIZERS[optimizer](params, lr, **options, **switches)
+            self._subject = on_backend(OPTIMIZERS[optimizer])(params, lr, **options, **switches)
 
     def step(self, grad: Array) -> Step | None:
         """Return None, and end the run, if the step would leave the range of the dtype."""

@@ -12,6 +12,7 @@ import numpy as np
 
 import majorant as mj
 from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.backend import on_backend
 from majorant_verify.law import NotApplicable
 from majorant_verify.oracles import domains, matrices
 from majorant_verify.oracles.dense import DenseReference, Move
@@ -155,7 +156,7 @@ class Walk:
         if len(H) == 1 and self.name not in (None, "shampoo"):
             return np.array([getattr(self.subjects[0], "optimizer", self.subjects[0]).variation])
         dtype = np.float64 if self.name else self.method["H"].dtype
-        return mj.positive_variation(H.floats.astype(dtype), self.diagonal)
+        return on_backend(mj.positive_variation)(H.floats.astype(dtype), self.diagonal)
 
     def _subject(self, theta: Array, options: dict[str, Any], last_iterate: bool) -> Any:
         def shaped(bound: Array) -> Array:
@@ -165,8 +166,8 @@ class Walk:
         arguments = (theta.reshape(self._shape), self.rates.floats)
         preset = (OPTIMIZERS | DENSE)[self.method["optimizer"]]
         if last_iterate:
-            return mj.LastIterate(preset, *arguments, domain=domain, **options)
-        return preset(*arguments, domain=domain, **options)
+            return on_backend(mj.LastIterate)(preset, *arguments, domain=domain, **options)
+        return on_backend(preset)(*arguments, domain=domain, **options)
 
     def _optimizer_rule(self, g: Rounded, rate: Rounded, _samples: Array | None) -> Move:
         theta = self.theta.computed_in(self.dtype)
@@ -202,7 +203,7 @@ class Walk:
             library_domain(self.domain),
             zip(move.theta.floats, move.H.floats, strict=True),
         )
-        return np.array([domain.project(y, H, self.diagonal) for y, H in pairs])
+        return np.array([on_backend(domain.project)(y, H, self.diagonal) for y, H in pairs])
 
 
 def follow(

@@ -7,19 +7,22 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.ma import MaskedArray
 
+from majorant._arrays import layout_of, on_device, place_of
 from majorant._checks import Array
 
 Arrays: TypeAlias = Array | Iterable[Array]
 
 
 def as_list(name: str, arrays: Arrays) -> list[Any]:
-    if isinstance(arrays, (np.ndarray, np.generic)):
-        return [arrays]
     if isinstance(arrays, (list, tuple)):
         return list(arrays)
+    if isinstance(arrays, (np.ndarray, np.generic)) or on_device(arrays):
+        return [arrays]
     # Iterating over a mapping or another library's array would hide the real mistake.
     if not isinstance(arrays, Iterable) or hasattr(arrays, "keys") or hasattr(arrays, "shape"):
-        raise TypeError(f"{name} must be a NumPy array or a list of them, got {type(arrays)}")
+        raise TypeError(
+            f"{name} must be a NumPy or CuPy array, or a list of them, got {type(arrays)}"
+        )
     return list(arrays)
 
 
@@ -29,9 +32,10 @@ def checked_params(params: Arrays) -> list[Array]:
         raise ValueError("params is empty")
     require_writeable(arrays)
     for index, param in enumerate(arrays):
+        _require_beside(f"params[{index}]", param, "params[0]", arrays[0])
         if _overlaps_itself(param):
             raise ValueError(f"params[{index}] has elements that share memory")
-    _require_disjoint(arrays)
+    _require_disjoint(list(map(layout_of, arrays)))
     return arrays
 
 
@@ -39,6 +43,7 @@ def checked_grad(index: int, grad: object, param: Array) -> Array:
     name = f"grads[{index}]"
     # Arithmetic on a 0-d array gives a NumPy scalar.
     array = _float_array(name, np.asarray(grad) if isinstance(grad, np.generic) else grad)
+    _require_beside(name, array, f"params[{index}]", param)
     if array.shape != param.shape:
         raise ValueError(f"{name} has shape {array.shape}, but params[{index}] has {param.shape}")
     if array.dtype != param.dtype:
@@ -48,7 +53,7 @@ def checked_grad(index: int, grad: object, param: Array) -> Array:
 
 def require_writeable(params: list[Array]) -> None:
     for index, param in enumerate(params):
-        if not param.flags.writeable:
+        if not (on_device(param) or param.flags.writeable):
             raise ValueError(f"params[{index}] is read-only")
 
 
@@ -56,12 +61,18 @@ def refusal(index: int, problem: str) -> FloatingPointError:
     return FloatingPointError(f"grads[{index}] {problem}; nothing was modified")
 
 
-def _float_array(name: str, array: object) -> Array:
-    if not isinstance(array, np.ndarray) or isinstance(array, MaskedArray):
-        raise TypeError(f"{name} must be a NumPy array, got {type(array).__name__}")
+def _require_beside(name: str, array: Array, other_name: str, other: Array) -> None:
+    if place_of(array) != place_of(other):
+        raise TypeError(f"{name} is on {place_of(array)}, but {other_name} is on {place_of(other)}")
+
+
+def _float_array(name: str, array: Any) -> Array:
+    if not (isinstance(array, np.ndarray) or on_device(array)) or isinstance(array, MaskedArray):
+        raise TypeError(f"{name} must be a NumPy or CuPy array, got {type(array).__name__}")
     if array.dtype not in (np.float32, np.float64):
         raise TypeError(f"{name} must be native float32 or float64, got dtype {array.dtype}")
-    return array
+    checked: Array = array
+    return checked
 
 
 def _overlaps_itself(array: Array) -> bool:

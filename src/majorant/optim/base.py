@@ -20,6 +20,8 @@ Rate: TypeAlias = float | Sequence[float] | Array | Callable[[int], float]
 
 STATE_FORMAT = 1
 
+_TOTALS = ("variation", "energy")
+
 
 class Options(TypedDict, total=False):
     domain: Domain | None
@@ -61,7 +63,6 @@ class Optimizer(ABC):
         _checks.number(f"weight_decay {within}", recipe.weight_decay, below=self._largest)
         self.lr = lr
         self._steps = 0
-        self._variation = self._energy = 0.0
         self._lock = fork_safe_lock()
         self._build()
 
@@ -80,6 +81,10 @@ class Optimizer(ABC):
     @abstractmethod
     def _metrics(self) -> list[Metric]:
         """The blocks of H_t."""
+
+    @abstractmethod
+    def _totals(self) -> tuple[float, float]:
+        """Λ_T and the energy."""
 
     @property
     def params(self) -> list[Array]:
@@ -114,13 +119,13 @@ class Optimizer(ABC):
     def variation(self) -> float:
         """Λ_T, the positive variation of the preconditioners so far."""
         self._require_tracking("variation")
-        return float(self._variation)
+        return self._totals()[0]
 
     @property
     def energy(self) -> float:
         """Σ η_t² d_tᵀH_t⁻¹d_t, where d_t is the gradient or the bias-corrected momentum."""
         self._require_tracking("energy")
-        return float(self._energy)
+        return self._totals()[1]
 
     @property
     def trace(self) -> float:
@@ -172,7 +177,7 @@ class Optimizer(ABC):
         with self._lock:
             state: dict[str, Any] = {"format": STATE_FORMAT, "steps": self._steps}
             if self._track:
-                state |= {"variation": float(self._variation), "energy": float(self._energy)}
+                state |= dict(zip(_TOTALS, self._totals(), strict=True))
             if self._log is not None:
                 state |= self._log.arrays()
             return state | {key: array.copy() for key, array in self._state_arrays().items()}
@@ -183,7 +188,7 @@ class Optimizer(ABC):
             raise TypeError(f"state must be a mapping, got {type(state).__name__}")
         if state.get("format") != STATE_FORMAT:
             raise ValueError(f"expected state of format {STATE_FORMAT}, got {state.get('format')}")
-        targets, totals = self._state_arrays(), ["variation", "energy"]
+        targets, totals = self._state_arrays(), _TOTALS
         needed = {"format", "steps", *targets, *(totals if self._track else [])}
         if missing := (needed | set(self._log.keys if self._log else [])) - set(state):
             raise ValueError(f"the state lacks {sorted(missing)}, which this optimizer keeps")
@@ -196,23 +201,24 @@ class Optimizer(ABC):
         arrays = {key: checked_state(key, state[key], like) for key, like in targets.items()}
         log = self._log.loaded(state, steps) if self._log else None
         with self._lock:
-            self._steps, self._variation, self._energy, self._log = steps, variation, energy, log
-            self._restore(arrays)
+            self._steps, self._log = steps, log
+            self._restore(arrays, (variation, energy))
 
-    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Array]]:
+    def __getstate__(self) -> tuple[Any, ...]:
         with self._lock:
             built = (*self._BUILT, "_lock")
             plain = {name: value for name, value in vars(self).items() if name not in built}
-            return plain, {key: array.copy() for key, array in self._state_arrays().items()}
+            arrays = {key: array.copy() for key, array in self._state_arrays().items()}
+            return plain, arrays, self._totals()
 
-    def __setstate__(self, saved: tuple[dict[str, Any], dict[str, Array]]) -> None:
-        plain, arrays = saved
+    def __setstate__(self, saved: tuple[Any, ...]) -> None:
+        plain, arrays, totals = saved
         vars(self).update(plain)
         self._params, self._lock = checked_params(self._params), fork_safe_lock()
         self._build()
-        self._restore(arrays)
+        self._restore(arrays, totals)
 
-    def _restore(self, arrays: Mapping[str, Array]) -> None:
+    def _restore(self, arrays: Mapping[str, Array], totals: tuple[float, float]) -> None:
         for key, target in self._state_arrays().items():
             target[...] = arrays[key]
 

@@ -6,6 +6,7 @@ state, which it replaces only if everything is finite.
 
 import math
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias, Unpack
 
 import numpy as np
@@ -19,7 +20,7 @@ from majorant.optim.base import Optimizer, Options, Rate
 from majorant.optim.rank_one import NOISE
 from majorant.optim.recipe import Average, Recipe
 from majorant.optim.roots import Root, denoised
-from majorant.optim.tiles import Tiles, host_memory, require_memory, tiled
+from majorant.optim.tiles import Tiles, memory_beside, require_memory, tiled
 
 # A box is a quadratic program in all the elements of a block, at a cubic cost or more.
 _LARGEST_BOXED_BLOCK = 1024
@@ -76,7 +77,7 @@ class DenseOptimizer(Optimizer):
 
     def _build(self) -> None:
         matrices = [self._as_matrix(param.shape) for param in self._params]
-        require_memory(matrices, self._block_size, host_memory())
+        require_memory(matrices, self._block_size, memory_beside(self._params[0]))
         self._tiles = tiled(matrices, self._block_size)
         largest = max((tiles.height * tiles.width for tiles in self._tiles), default=0)
         if isinstance(self._domain, Box) and largest > _LARGEST_BOXED_BLOCK:
@@ -87,6 +88,7 @@ class DenseOptimizer(Optimizer):
         limits = self._domain.limits(self._params) if self._domain else [()] * len(self._params)
         self._limits = [tuple(map(tiles.cut, limits[tiles.tensor])) for tiles in self._tiles]
         self._states = [self._empty_state(t.cut(self._params[t.tensor])) for t in self._tiles]
+        self._variation = self._energy = 0.0
 
     def _apply(self, grads: list[Any], step: int, rate: float) -> None:
         require_writeable(self._params)
@@ -141,6 +143,13 @@ class DenseOptimizer(Optimizer):
 
     def _next_variation(self, moves: list[_Move]) -> float:
         return self._variation + max((move.rise for move in moves), default=0.0)
+
+    def _totals(self) -> tuple[float, float]:
+        return self._variation, self._energy
+
+    def _restore(self, arrays: Mapping[str, Array], totals: tuple[float, float]) -> None:
+        super()._restore(arrays, totals)
+        self._variation, self._energy = totals
 
     def _metrics(self) -> list[Metric]:
         return [self._metric(state) for state in self._states]

@@ -1,81 +1,75 @@
 """The optimizer behind every diagonal preset."""
 
 import math
-import struct
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from majorant._arrays import namespace, on_device
 from majorant._checks import Array
+from majorant._loading import module
 from majorant._metric import Metric, norm
-from majorant._team import TEAM
 from majorant.bounds import Momentum
-from majorant.optim import kernels
 from majorant.optim.base import Optimizer
 from majorant.optim.guard import Guard
-from majorant.optim.rule import Coefficients
+from majorant.optim.host import HostSweeper
 from majorant.optim.saving import Log
-from majorant.optim.tensors import Tensor, grouped
-
-# With fewer elements than this for each thread, handing over costs more than it saves.
-_GRAIN = 2**13
-
-_pack = struct.Struct(f"{len(Coefficients._fields)}d").pack_into
+from majorant.optim.tensors import Tensor
 
 
 class DiagonalOptimizer(Optimizer):
     """θ ← θ − η_t·d_t/H_t, elementwise and in one pass."""
 
-    _BUILT = ("_tensors", "_groups", "_sweeps", "_coefficients", "_guards", "_limits")
+    _BUILT = ("_tensors", "_sweeper", "_guards", "_limits")
 
     def _build(self) -> None:
-        parts = self._recipe.parts
-        mode: kernels.Mode = "tracked" if self._track else "plain"
         self._limits = self._domain.limits(self._params) if self._domain else []
         self._tensors = [Tensor(index, param) for index, param in enumerate(self._params)]
-        self._groups = grouped(self._tensors, parts)
-        self._sweeps = [(g, kernels.sweep_task(g.dtype, parts, mode).address) for g in self._groups]
-        self._coefficients: Any = np.zeros(len(Coefficients._fields))
-        guarded = self._groups if self._check_finite else []
-        self._guards = [Guard(group, parts, self._coefficients, self._track) for group in guarded]
+        gpu = on_device(self._params[0])
+        make = module("majorant.optim.device").DeviceSweeper if gpu else HostSweeper
+        mode: Any = "tracked" if self._track else "plain"
+        self._sweeper = make(self._tensors, self._recipe.parts, mode)
+        guarded = self._sweeper.groups if self._check_finite else []
+        self._guards = [Guard(group, self._track) for group in guarded]
 
     def _apply(self, grads: list[Any], step: int, rate: float) -> None:
         if self._log is None:
-            self._energy += self._sweep(grads, self._recipe.coefficients(step, rate, rate))
+            self._sweep(grads, step, rate, rate, 1.0)
         else:
             self._sweep_and_record(grads, step, rate, self._log)
         if self._domain is not None:
             self._domain.confine(self._params, self._limits, self._metrics)
 
-    def _sweep(self, grads: list[Any], coefficients: Coefficients) -> float:
-        """Return gauge²·q_t, if it is tracked."""
-        _pack(self._coefficients, 0, *coefficients)
-        for group in self._groups:
+    def _sweep(self, grads: list[Any], step: int, rate: float, gauge: float, rest: float) -> None:
+        """gauge·rest is the rate."""
+        coefficients = self._recipe.coefficients(step, rate, gauge)
+        for group in self._sweeper.groups:
             group.bind(grads)
         for guard in self._guards:
             guard.admit(coefficients, self._energy)
         for guard in self._guards:
             guard.commit()
+        self._steps = step
+        self._sweeper.sweep(coefficients, rest)
 
-        self._steps, rise, total = self._steps + 1, 0.0, 0.0
-        for group, sweep in self._sweeps:
-            top, part = TEAM.run(sweep, group.table, self._coefficients, group.size, _GRAIN)
-            group.write_back()
-            rise, total = max(rise, top), total + part
-        self._variation += rise
-        return total
+    def _energy(self) -> float:
+        return self._totals()[1]
+
+    def _totals(self) -> tuple[float, float]:
+        totals: tuple[float, float] = self._sweeper.totals
+        return totals
 
     def _sweep_and_record(self, grads: list[Any], step: int, rate: float, log: Log) -> None:
         has_momentum = self._recipe.momentum is not None
         old = self._scaled_heights(log.last_rate) if has_momentum and step > 1 else None
-        q = self._sweep(grads, self._recipe.coefficients(step, rate, 1.0))
-        self._energy += rate * (rate * q)
+        self._sweep(grads, step, rate, 1.0, rate)
+        q = self._sweeper.last_sum
         if not has_momentum:
             return log.append(rate, q)
         new = self._scaled_heights(rate)
-        rise = np.max(new if old is None else new - old, initial=0.0)
-        return log.append(rate, q, self._momentum_share() * rate * q, float(rise))
+        rise = float((new if old is None else new - old).max()) if new.size else 0.0
+        return log.append(rate, q, self._momentum_share() * rate * q, max(rise, 0.0))
 
     def _momentum_share(self) -> float:
         """m_t/d_t, where m_t = βm_{t−1} + (1 − β)g_t."""
@@ -103,13 +97,15 @@ class DiagonalOptimizer(Optimizer):
             if "envelope" in tensor.state:
                 return tensor.state["envelope"]
             if "squares" in tensor.state:
-                return np.asarray(c.root_scale * np.sqrt(tensor.state["squares"]) + c.floor)
+                H = c.root_scale * np.sqrt(tensor.state["squares"]) + c.floor
+                return namespace(H).asarray(H)  # type: ignore[no-any-return]
             return np.ones_like(tensor.param)
 
         return [Metric(heights(tensor)) for tensor in self._tensors]
 
-    def _restore(self, arrays: Mapping[str, Array]) -> None:
-        super()._restore(arrays)
+    def _restore(self, arrays: Mapping[str, Array], totals: tuple[float, float]) -> None:
+        super()._restore(arrays, totals)
+        self._sweeper.totals = totals
         for guard in self._guards:
             guard.measure_state()
 

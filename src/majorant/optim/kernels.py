@@ -14,10 +14,13 @@ from numba.np.numpy_support import carray
 from majorant._checks import Array
 from majorant._intrinsics import TASK_SIGNATURE, add_in_any_order, pointer
 from majorant._jit import callback, inlined, kernel
-from majorant.optim.rule import Coefficients, Parts, advance
+from majorant.optim.rule import Coefficients, Parts, advance, coefficients_in, energy_of, spoils
 
 COLUMNS = 7
 PARAM, GRAD, MOMENTUM, SQUARES, ENVELOPE, FIRST, SIZE = range(COLUMNS)
+
+LANES = 4
+"""The elements in one wide load on a GPU."""
 
 Mode: TypeAlias = Literal["plain", "tracked", "trial"]
 
@@ -37,13 +40,7 @@ def sweep_task(dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Any:
 
     def sweep(addresses: Any, rows: int, numbers: Any, start: int, stop: int, out: Any) -> None:
         table, results = carray(addresses, (rows, COLUMNS), np.int64), carray(out, 2, np.float64)
-        k = carray(numbers, _COEFFICIENTS, np.float64)
-        c = Coefficients(
-            real(k[0]), real(k[1]), real(k[2]), real(k[3]), real(k[4]), real(k[5]),
-            real(k[6]), real(k[7]), real(k[8]), real(k[9]), real(k[10]), real(k[11]),
-            real(k[12]),
-        )  # fmt: skip
-        gauge, zero = np.float64(c.gauge), real(0)
+        c, zero = coefficients_in(real, carray(numbers, _COEFFICIENTS, np.float64)), real(0)
         rise_bits, energy = bits(0), 0.0
         for row in range(rows):
             params = _piece(table, row, PARAM, start, stop, real)
@@ -64,8 +61,7 @@ def sweep_task(dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Any:
                     heights[i] if has_envelope else zero,
                 )
                 if trial:
-                    spoilt = math.isfinite(params[i]) and not math.isfinite(param)
-                    if spoilt or not (math.isfinite(scaled) and math.isfinite(height)):
+                    if spoils(params[i], param, scaled, height):
                         results[0], results[1] = 0.0, math.nan
                         return
                 else:
@@ -79,7 +75,7 @@ def sweep_task(dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Any:
                 if tracked or trial:
                     # Positive floats order as their bits do, and an integer maximum vectorises.
                     rise_bits = max(rise_bits, real(rise).view(bits))
-                    energy = add_in_any_order((energy, (gauge * direction) * (gauge * scaled)))
+                    energy = add_in_any_order((energy, energy_of(c, direction, scaled)))
         results[0], results[1] = bits(rise_bits).view(real), energy
 
     return callback(sweep, TASK_SIGNATURE, dtype, mode, *map(int, parts))

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from majorant import _lapack
+from majorant import _loading
 from majorant._checks import Array
 from majorant._jit import inlined, kernel
 
 NOISE = 8 * float(np.finfo(np.float64).eps)
 """A number this small, relative to its neighbours, is taken for rounding."""
 
-_dlasd8 = _lapack.routine("dlasd8", 12)
+_dlasd8 = _loading.routine("dlasd8", 12)
 
 
 def decompose(values: Array, rows: Array) -> tuple[Array, Array] | None:
@@ -19,7 +19,7 @@ def decompose(values: Array, rows: Array) -> tuple[Array, Array] | None:
 
     Returns None if LAPACK does not converge.
     """
-    _lapack.link("dlasd8")
+    _loading.link("dlasd8")
     roots, rotations = values.copy(), np.zeros((*values.shape, values.shape[-1]))
     return (roots, rotations) if _decompose(roots, rows.copy(), rotations) else None
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from majorant._arrays import on_device
 from majorant._checks import Array
 from majorant._metric import transposed
 from majorant._spectral import symmetrized
@@ -30,7 +31,8 @@ class Root(NamedTuple):
         """The root of decay·V + gain·Σ rᵀr, for rows shaped (batch, k, d)."""
         old = math.sqrt(average.decay) * self.values
         new = math.sqrt(average.gain) * denoised(rows @ transposed(self.basis), NOISE)
-        found = rank_one.decompose(old, new[:, 0]) if new.shape[1] == 1 else None
+        secular = new.shape[1] == 1 and not on_device(new)
+        found = rank_one.decompose(old, new[:, 0]) if secular else None
         values, rotation = found or _decompose(old, new)
         basis = rotation @ self.basis
         if step % _STEPS_BETWEEN_REPAIRS == 0:
@@ -51,7 +53,7 @@ def denoised(coordinates: Array, noise: float) -> Array:
 def _decompose(values: Array, rows: Array) -> tuple[Array, Array]:
     """The singular values and right singular vectors of diag(values) with `rows` below it."""
     size = values.shape[-1]
-    diagonal = np.zeros_like(values, shape=(*values.shape, size))
+    diagonal = np.zeros_like(values, shape=(*values.shape, size), order="C")
     diagonal.reshape(len(values), -1)[:, :: size + 1] = values
     triangle = np.linalg.qr(np.concatenate([diagonal, rows], axis=1), mode="r")
     if not np.isfinite(triangle).all():

@@ -5,7 +5,9 @@ and compiles unchanged into a CPU loop or a CUDA kernel.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from majorant._jit import inlined
 
@@ -71,3 +73,25 @@ def advance(
 
     param = c.shrink * param - c.rate * scaled
     return param, momentum, square, height, height - last_height, direction, scaled
+
+
+@inlined
+def coefficients_in(real: Any, k: Any) -> Coefficients:
+    return Coefficients(
+        real(k[0]), real(k[1]), real(k[2]), real(k[3]), real(k[4]), real(k[5]), real(k[6]),
+        real(k[7]), real(k[8]), real(k[9]), real(k[10]), real(k[11]), real(k[12]),
+    )  # fmt: skip
+
+
+@inlined
+def energy_of(c: Coefficients, direction: float, scaled: float) -> float:
+    """In float64, since the square of a float32 may not be one."""
+    gauge = np.float64(c.gauge)
+    return (gauge * direction) * (gauge * scaled)
+
+
+@inlined
+def spoils(old_param: float, param: float, scaled: float, height: float) -> bool:
+    """Whether the step would make something non-finite."""
+    overflowed = math.isfinite(old_param) and not math.isfinite(param)
+    return overflowed or not (math.isfinite(scaled) and math.isfinite(height))

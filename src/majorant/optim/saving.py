@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from majorant import _checks
+from majorant._arrays import beside
 from majorant._checks import Array
 
 _SIGNED = ("momentum.", "basis.", "lead.", "root_envelope.")
@@ -41,7 +42,7 @@ class Log:
 
 
 def checked_state(key: str, values: Any, like: Array) -> Array:
-    saved = _checks.real_array(key, values)
+    saved = _checks.real_array(key, values, anywhere=True)
     if saved.shape != like.shape or saved.dtype != like.dtype:
         raise ValueError(
             f"{key} is {saved.dtype} of shape {saved.shape}, "
@@ -49,4 +50,4 @@ def checked_state(key: str, values: Any, like: Array) -> Array:
         )
     if not any(name in key for name in _SIGNED):
         _checks.require(key, saved, saved >= 0, "non-negative")
-    return saved
+    return beside(like, saved)

@@ -1,14 +1,16 @@
 """Presents parameters and gradients to the kernels as flat memory."""
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from majorant._arrays import layout_of, namespace
 from majorant._checks import Array
 from majorant.optim import kernels
 from majorant.optim.arguments import checked_grad
-from majorant.optim.rule import Parts
+from majorant.optim.rule import Coefficients, Parts
 
 
 class Tensor:
@@ -31,82 +33,93 @@ class Tensor:
     def shaped(self, flat: Array) -> Array:
         """View flat memory with the parameter's shape and order of axes."""
         stored = flat.reshape([self.shape[axis] for axis in self._axes])
-        return stored.transpose(np.argsort(self._axes))
+        return stored.transpose(np.argsort(self._axes).tolist())
 
     def flat_grad(self, grad: object) -> Array:
         """Check a gradient and return it in the layout of the state."""
         array = checked_grad(self.index, grad, self.param)
-        return np.asarray(array) if self._is_flat(array) else self.buffered_grad(array)
+        return array if self._is_flat(array) else self.buffered_grad(array)
 
     def buffered_grad(self, grad: Array) -> Array:
         if self._grad_buffer is None:
             self._grad_buffer = self._new_buffer()
-        np.copyto(self._grad_buffer, grad)
+        self._grad_buffer[...] = grad
         return self._grad_buffer
 
     def _is_flat(self, array: Array) -> bool:
-        return array.flags.aligned and array.transpose(self._axes).flags.c_contiguous
+        flags = layout_of(array).transpose(self._axes).flags
+        return flags.aligned and flags.c_contiguous
 
     def _new_buffer(self) -> Array:
-        return self.shaped(np.empty(self.param.size, self.param.dtype))
+        return self.shaped(namespace(self.param).empty(self.param.size, self.param.dtype))
 
 
-class Group:
-    """The tensors of one dtype, and the table of their addresses that the kernels read."""
+class Group(ABC):
+    """The tensors of one dtype, and the table of their addresses that the kernels read.
+
+    `rows`, where a method takes it, is a range of the tensors.
+    """
 
     def __init__(self, tensors: list[Tensor], parts: Parts, written: tuple[Array, Array]) -> None:
-        self.tensors = tensors
+        self.tensors, self.parts, self._written = tensors, parts, written
         self.dtype: np.dtype[Any] = tensors[0].param.dtype
-        self._written = written
+        self.rows = range(len(tensors))
         self._buffered = [tensor for tensor in tensors if tensor.flat_param is not tensor.param]
         sizes = np.array([tensor.param.size for tensor in tensors])
-        self.size = int(sizes.sum())
         self.table = np.zeros((len(tensors), kernels.COLUMNS), np.int64)
-        self.table[:, kernels.PARAM] = [tensor.flat_param.ctypes.data for tensor in tensors]
-        self.table[:, kernels.FIRST] = firsts = np.cumsum(sizes) - sizes
+        self.table[:, kernels.PARAM] = [address_of(tensor.flat_param) for tensor in tensors]
         self.table[:, kernels.SIZE] = sizes
         self._grad_addresses = self.table[:, kernels.GRAD].data
+        # The state of each tensor starts on a boundary that the widest load accepts.
+        padded = -(-sizes // kernels.LANES) * kernels.LANES
+        firsts = np.cumsum(padded) - padded
         columns = (kernels.MOMENTUM, kernels.SQUARES, kernels.ENVELOPE)
         for name, kept, column in zip(Parts._fields, parts, columns, strict=True):
             if kept:
-                flat = np.zeros(self.size, self.dtype)
-                self.table[:, column] = flat.ctypes.data + firsts * self.dtype.itemsize
-                for tensor, first, size in zip(tensors, firsts, sizes, strict=True):
-                    tensor.state[name] = tensor.shaped(flat[first : first + size])
+                flat = namespace(tensors[0].param).zeros(int(padded.sum()), self.dtype)
+                self.table[:, column] = address_of(flat) + firsts * self.dtype.itemsize
+                for tensor, first in zip(tensors, firsts.tolist(), strict=True):
+                    tensor.state[name] = tensor.shaped(flat[first : first + tensor.param.size])
+
+    @abstractmethod
+    def _note_addresses(self, grads: list[Any]) -> None:
+        """Check the gradients, and put the addresses of their flat forms in the table."""
+
+    @abstractmethod
+    def peak(self, column: int, rows: range) -> float:
+        """The largest magnitude in a column, or NaN."""
+
+    @abstractmethod
+    def trial(self, c: Coefficients, rows: range) -> float:
+        """gauge²·Σ d²/H of a step that is not written, or NaN if it would spoil anything."""
 
     def bind(self, grads: list[Any]) -> None:
-        """Check the gradients and point the table at them. The caller keeps them alive."""
-        dtype, addresses = self.dtype, self._grad_addresses
-        for row, tensor in enumerate(self.tensors):
-            if not tensor.param.flags.writeable:
-                raise ValueError(f"params[{tensor.index}] is read-only")
-            grad = grads[tensor.index]
-            if not (
-                type(grad) is np.ndarray
-                and grad.dtype is dtype
-                and grad.shape == tensor.shape
-                and grad.strides == tensor.strides
-                and grad.flags.aligned
-            ):
-                grad = grads[tensor.index] = tensor.flat_grad(grad)
-            addresses[row] = kernels.address(grad)
+        """Point the table at the gradients. The caller keeps them alive."""
+        self._note_addresses(grads)
         # A gradient that is a view of a parameter would change while it is being read.
-        while (row := kernels.first_shared_grad(self.table, dtype.itemsize, *self._written)) >= 0:
+        itemsize = self.dtype.itemsize
+        while (row := kernels.first_shared_grad(self.table, itemsize, *self._written)) >= 0:
             tensor = self.tensors[row]
-            addresses[row] = tensor.buffered_grad(grads[tensor.index]).ctypes.data
+            self._grad_addresses[row] = address_of(tensor.buffered_grad(grads[tensor.index]))
         for tensor in self._buffered:
-            np.copyto(tensor.flat_param, tensor.param)
+            tensor.flat_param[...] = tensor.param
 
     def write_back(self) -> None:
         for tensor in self._buffered:
-            np.copyto(tensor.param, tensor.flat_param)
+            tensor.param[...] = tensor.flat_param
 
 
-def grouped(tensors: list[Tensor], parts: Parts) -> list[Group]:
-    spans = sorted(byte_bounds(tensor.flat_param) for tensor in tensors if tensor.param.size)
-    starts, stops = np.array(spans, np.int64).reshape(-1, 2).T.copy()
+def by_dtype(tensors: list[Tensor]) -> list[list[Tensor]]:
     dtypes = dict.fromkeys(tensor.param.dtype for tensor in tensors)
-    return [
-        Group([tensor for tensor in tensors if tensor.param.dtype == dtype], parts, (starts, stops))
-        for dtype in dtypes
-    ]
+    return [[tensor for tensor in tensors if tensor.param.dtype == dtype] for dtype in dtypes]
+
+
+def written_ranges(tensors: list[Tensor]) -> tuple[Array, Array]:
+    """Where the kernels write parameters: the sorted starts and stops."""
+    spans = sorted(byte_bounds(layout_of(t.flat_param)) for t in tensors if t.param.size)
+    starts, stops = np.array(spans, np.int64).reshape(-1, 2).T.copy()
+    return starts, stops
+
+
+def address_of(array: Array) -> int:
+    return int(layout_of(array).ctypes.data)

@@ -6,10 +6,11 @@ import math
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from majorant._arrays import on_device
 from majorant._checks import Array
 
 # float64 matrices of each basis's size: the state twice over, and what a step needs beside it.
@@ -78,8 +79,10 @@ def require_memory(matrices: list[tuple[int, int]], block_size: int | None, memo
         )
 
 
-def host_memory() -> float:
-    """The machine's memory, or its container's. Where neither is known, allocation will say."""
+def memory_beside(param: Any) -> float:
+    """A GPU's memory, or the machine's or its container's. If unknown, allocation will say."""
+    if on_device(param):
+        return float(param.device.mem_info[1])
     limits = [math.inf]
     if hasattr(os, "sysconf"):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))

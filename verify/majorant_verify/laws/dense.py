@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.oracles import matrices
 from majorant_verify.oracles.dense import DenseReference
@@ -102,7 +103,9 @@ def dense(
         return [p.reshape(shape).copy(order) for p, shape in zip(pieces, shapes, strict=True)]
 
     params = tensors(theta)
-    subject = DENSE[optimizer](params, rates, block_size=block_size, track=True, **options)
+    subject = on_backend(DENSE[optimizer])(
+        params, rates, block_size=block_size, track=True, **options
+    )
     terms: list[list[Rounded]] = []
     energy = arithmetic.given(0.0)
     for t, grad in enumerate(stream, 1):

@@ -10,6 +10,7 @@ import majorant as mj
 import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, Undecided, law
 from majorant_verify.laws.preconditioners import heights, streams
 from majorant_verify.oracles import convex, matrices
@@ -21,8 +22,12 @@ def _computed(H: Array, diagonal: bool, batched: bool, streamed: bool) -> Array:
     """A batch has other sequences on both sides of H. A stream reuses one buffer for its terms."""
     whole = np.array([H[::-1], H, 0 * H]) if batched else H[None]
     if not streamed:
-        return mj.envelope(whole, diagonal)[1] if batched else mj.envelope(H, diagonal)
-    stream, terms = mj.EnvelopeStream(diagonal), whole.swapaxes(0, 1) if batched else H
+        return (
+            on_backend(mj.envelope)(whole, diagonal)[1]
+            if batched
+            else on_backend(mj.envelope)(H, diagonal)
+        )
+    stream, terms = on_backend(mj.EnvelopeStream)(diagonal), whole.swapaxes(0, 1) if batched else H
     buffer, results = np.empty_like(terms[0]), []
     for buffer[...] in terms:
         results.append(stream.update(buffer))
@@ -53,7 +58,7 @@ def _envelope(
 def _of_rounded(arithmetic: Arithmetic, H: Rounded) -> Rounded:
     """The envelope of dense terms that have errors, and are rounded to their dtype."""
     stored, defined = H.floats.astype(H.dtype), matrices.envelope(normwise(H.stored()), False)
-    return arithmetic.observe("the envelope", lambda: mj.envelope(stored), defined)
+    return arithmetic.observe("the envelope", lambda: on_backend(mj.envelope)(stored), defined)
 
 
 @st.composite
@@ -216,7 +221,9 @@ def _envelope_and_bound(
     if (spectra.floats < -SAFETY * spectra.error).any():
         raise NotApplicable("S ⪰ H_t for every t")
     defined = matrices.envelope(terms, False)
-    envelope = yield from arithmetic.checked("the envelope", lambda: mj.envelope(H), defined)
+    envelope = yield from arithmetic.checked(
+        "the envelope", lambda: on_backend(mj.envelope)(H), defined
+    )
     return envelope[-1], arithmetic.given(S).widened(spectra.error.max())
 
 

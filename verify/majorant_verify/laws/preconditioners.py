@@ -11,6 +11,7 @@ import majorant as mj
 import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, Undecided, law
 from majorant_verify.oracles import convex, matrices
 from majorant_verify.oracles.dense import DenseReference
@@ -142,7 +143,7 @@ def linear(arithmetic: Arithmetic, pair: Array, beta: float, periods: int, dense
 
     def variations(v: float) -> Array:
         theta, preset = np.zeros(1, pair.dtype), mj.FullRMSProp if dense else mj.RMSProp
-        optimizer = preset(theta, 0.0, alpha=beta, eps=eps, track=True)
+        optimizer = on_backend(preset)(theta, 0.0, alpha=beta, eps=eps, track=True)
         first = {"roots.0.1x1": [[v**0.5]]} if dense else {"squares.0": np.array([v], pair.dtype)}
         optimizer.load_state_dict(optimizer.state_dict() | first)
         totals = []
@@ -184,7 +185,7 @@ def shampoo(arithmetic: Arithmetic, eps: float, **case: Array) -> Sides:
     grads = case["matrices"]
     reference = DenseReference("shampoo", {"eps": eps, "weight_decay": 0.0}, *grads.shape[1:])
     theta, terms = np.zeros_like(grads[0]), []
-    optimizer = mj.Shampoo(theta, 1.0, eps=eps, track=True)
+    optimizer = on_backend(mj.Shampoo)(theta, 1.0, eps=eps, track=True)
     zero = arithmetic.given(theta.reshape(1, -1), theta.dtype)
 
     def step_from_zero(grad: Array) -> Array:

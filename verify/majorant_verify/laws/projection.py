@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import majorant as mj
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.tolerance import Array, Rounded
 
@@ -47,7 +48,7 @@ def reddi(
 
     for name, monotone in [("Adam", False), ("AMSGrad", True)]:
         theta, points = np.ones(1, dtype), [1.0]
-        optimizer = (mj.Adam if corrected else mj.RMSProp)(
+        optimizer = on_backend(mj.Adam if corrected else mj.RMSProp)(
             theta, rates, monotone=monotone, **options
         )
         for gradient in gradients[:, None]:
@@ -109,7 +110,7 @@ def euclidean_projection(
     # No θ_t is longer than 1, and each has been through at most t roundings.
     defined = Rounded(by_hand, steps * steps * (1 - move).error.sum())
     total = yield from arithmetic.checked(
-        "Σ θ_t", lambda: position_sum(mj.Ball(1).project, move.floats), defined
+        "Σ θ_t", lambda: position_sum(on_backend(mj.Ball(1).project), move.floats), defined
     )
     regret = 2 * rate * ((g * total).sum() + steps * length)
     bound = 4 * H.max() + steps * rate * (g * move).sum()

@@ -10,6 +10,7 @@ import majorant as mj
 import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, Search, Sides, law
 from majorant_verify.oracles import bounds, matrices
 from majorant_verify.promises import Promises, radius_of, regret_bounds, terms_of
@@ -172,7 +173,7 @@ def momentum(arithmetic: Arithmetic, comparator: Array, from_end: bool, **case: 
     def computed() -> Array:
         if walk.name is not None:
             return mj.bounds.momentum(walk.subjects[0].run, radius.floats)
-        size = mj.positive_variation(K.floats, walk.diagonal)
+        size = on_backend(mj.positive_variation)(K.floats, walk.diagonal)
         described = mj.bounds.Momentum(decay, abs(p.floats), size, lengths(m.floats[:, -1]))
         run = mj.bounds.Run(steps.rate.floats, abs(steps.q.floats), 0.0, momentum=described)
         return mj.bounds.momentum(run, radius.floats)

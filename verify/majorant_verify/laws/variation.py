@@ -9,6 +9,7 @@ import majorant as mj
 import majorant_strategies as ms
 from majorant_verify import cases, trajectory
 from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, Search, Sides, law
 from majorant_verify.oracles import matrices
 from majorant_verify.tolerance import SAFETY, Array, Rounded, for_copies, stack
@@ -48,7 +49,9 @@ def _given(
 
     def computed() -> Array:
         return (
-            _streamed(whole, diagonal)[-1] if streamed else mj.positive_variation(whole, diagonal)
+            _streamed(whole, diagonal)[-1]
+            if streamed
+            else on_backend(mj.positive_variation)(whole, diagonal)
         )
 
     return _Sequence(terms, diagonal, arithmetic.observe("Λ_T", computed, defined), defined)
@@ -56,7 +59,10 @@ def _given(
 
 def _streamed(H: Array, diagonal: bool) -> Array:
     """Λ_1..Λ_T, from terms that arrive in one reused buffer."""
-    stream, terms = mj.VariationStream(diagonal), np.moveaxis(H, -2 if diagonal else -3, 0)
+    stream, terms = (
+        on_backend(mj.VariationStream)(diagonal),
+        np.moveaxis(H, -2 if diagonal else -3, 0),
+    )
     buffer, totals = np.empty_like(terms[0]), []
     for buffer[...] in terms:
         totals.append(stream.update(buffer))
@@ -139,7 +145,7 @@ def invariance(arithmetic: Arithmetic, H: Array, diagonal: bool, Q: Array, facto
     terms, _, original, _ = _given(arithmetic, H, diagonal)
     moved = matrices.rotated(matrices.full(terms, diagonal), Q, factor)
     stored, defined = moved.floats.astype(H.dtype), matrices.positive_variation(moved, False)
-    computed = arithmetic.observe("Λ_T", lambda: mj.positive_variation(stored), defined)
+    computed = arithmetic.observe("Λ_T", lambda: on_backend(mj.positive_variation)(stored), defined)
     yield Comparison("Λ_T(c·QHQᵀ) = c·Λ_T(H)", computed, "=", factor * original, len(H) >= 2)
 
 

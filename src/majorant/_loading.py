@@ -1,7 +1,4 @@
-"""The parts of SciPy that the library uses, loaded when first needed.
-
-Importing them takes as long as all the rest of `import majorant`.
-"""
+"""Modules that are loaded when first needed: SciPy's take as long as all of `import majorant`."""
 
 from functools import cache
 from importlib import import_module
@@ -18,9 +15,9 @@ _importing = fork_safe_lock()
 
 
 @cache
-def scipy_module(name: str) -> Any:
+def module(name: str) -> Any:
     with _importing:
-        return import_module(f"scipy.{name}")
+        return import_module(name)
 
 
 def routine(name: str, arguments: int) -> Any:
@@ -30,5 +27,5 @@ def routine(name: str, arguments: int) -> Any:
 
 @cache
 def link(name: str) -> None:
-    module = scipy_module("linalg.cython_lapack").__name__
-    binding.add_symbol(f"majorant_{name}", get_cython_function_address(module, name))
+    lapack = module("scipy.linalg.cython_lapack").__name__
+    binding.add_symbol(f"majorant_{name}", get_cython_function_address(lapack, name))

@@ -1,0 +1,163 @@
+"""A strict stand-in for CuPy, on host memory, with kernels in Numba's CUDA simulator.
+
+Like CuPy it refuses to mix with NumPy arrays or to become one implicitly, returns 0-d arrays for
+scalars, raises no floating-point flags, and lacks `flags.writeable`, `initial=` and `accumulate`.
+`traffic` counts what crosses to the host. It shows nothing about a real device.
+"""
+
+import operator
+import os
+import sys
+import threading
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy
+
+os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
+__version__ = "simulated"
+
+traffic = Counter()
+"""`waits` for the device, `downloaded` elements and kernel `launches`."""
+
+stream = SimpleNamespace(ptr=0, synchronize=lambda: traffic.update(waits=1))
+cuda = SimpleNamespace(
+    get_current_stream=lambda: stream,
+    runtime=SimpleNamespace(getDevice=lambda: 0, getDeviceCount=lambda: 1),
+)
+
+# Only functions that CuPy has.
+FUNCTIONS = ["abs", "allclose", "arange", "argsort", "array_equal", "bincount", "broadcast_to", "clip", "concatenate", "cumsum", "diff", "einsum", "empty", "empty_like", "flatnonzero", "full", "full_like", "isfinite", "isnan", "maximum", "mean", "minimum", "ones", "ones_like", "kron", "packbits", "repeat", "searchsorted", "sign", "split", "sqrt", "stack", "take", "tile", "unique", "where", "zeros", "zeros_like", "linalg.eigh", "linalg.eigvalsh", "linalg.norm", "linalg.qr", "linalg.svd", "lib.stride_tricks.as_strided"]
+_METHODS = ["all", "any", "argmax", "astype", "clip", "copy", "diagonal", "fill", "max", "mean", "min", "ravel", "reshape", "sum", "swapaxes", "transpose", "view"]
+
+
+def _unwrapped(value):
+    if isinstance(value, ndarray):
+        return value._host
+    if isinstance(value, numpy.ndarray) and value.ndim:
+        raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+    return type(value)(map(_unwrapped, value)) if type(value) in (list, tuple) else value
+
+
+def _wrapped(value):
+    if isinstance(value, numpy.ndarray | numpy.generic | bool):
+        return ndarray(numpy.asarray(value))
+    if isinstance(value, list | tuple):
+        return tuple(map(_wrapped, value))
+    return value
+
+
+def _on_device(function):
+    def call(*arguments, **options):
+        if unsupported := {"initial", "where"} & set(options):
+            raise TypeError(f"unexpected keyword arguments {unsupported}")
+        options = {name: _unwrapped(value) for name, value in options.items()}
+        with numpy.errstate(all="ignore"):
+            return _wrapped(function(*_unwrapped(arguments), **options))
+
+    return call
+
+
+def _waiting(convert):
+    return lambda array, *arguments: convert(array.get(), *arguments)
+
+
+class ndarray:
+    __array_priority__ = 100
+    __hash__ = None
+    device = SimpleNamespace(id=0, mem_info=(2**33, 2**33))
+
+    def __init__(self, host):
+        self._host = host
+
+    def get(self):
+        traffic.update(waits=1, downloaded=self.size)
+        return self._host.copy()
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self._host.ctypes.data if self.size else 0, device_id=0)
+
+    @property
+    def flags(self):
+        flags = self._host.flags
+        return SimpleNamespace(c_contiguous=flags.c_contiguous, f_contiguous=flags.f_contiguous)
+
+    def __len__(self):
+        return len(self._host)
+
+    def __iter__(self):
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index):
+        index = index if isinstance(index, numpy.ndarray) else _unwrapped(index)
+        return _wrapped(self._host[index])
+
+    def __array__(self, *_, **__):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        return _on_device(ufunc)(*inputs, **options) if method == "__call__" else NotImplemented
+
+    def __array_function__(self, function, types, arguments, options):
+        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        return _on_device(function)(*arguments, **options) if name in FUNCTIONS else NotImplemented
+
+    __setitem__ = _on_device(operator.setitem)
+    __bool__, __float__, __int__, __format__ = map(_waiting, (bool, float, int, format))
+    item, tolist = map(_waiting, (numpy.ndarray.item, numpy.ndarray.tolist))
+    T = property(_on_device(numpy.transpose))
+
+
+for _name in ("dtype", "itemsize", "nbytes", "ndim", "shape", "size", "strides"):
+    setattr(ndarray, _name, property(operator.attrgetter(f"_host.{_name}")))
+for _name in _METHODS:
+    setattr(ndarray, _name, _on_device(getattr(numpy.ndarray, _name)))
+for _name in ["add", "sub", "mul", "truediv", "pow", "matmul", "and", "or", "xor", "lt", "le", "gt", "ge", "eq", "ne", "abs", "neg", "invert"]:
+    for _special in (f"__{_name}__", f"__r{_name}__", f"__i{_name}__"):
+        if hasattr(numpy.ndarray, _special):
+            setattr(ndarray, _special, _on_device(getattr(numpy.ndarray, _special)))
+for _name in FUNCTIONS:
+    _home, (*_path, _last) = sys.modules[__name__], _name.split(".")
+    for _part in _path:
+        _home = vars(_home).setdefault(_part, SimpleNamespace())
+    setattr(_home, _last, _on_device(operator.attrgetter(_name)(numpy)))
+
+
+def asarray(values, dtype=None, order="K"):
+    if isinstance(values, ndarray):
+        return ndarray(numpy.asarray(values._host, dtype, order))
+    return ndarray(numpy.array(values, dtype, order=order))
+
+
+def asnumpy(array):
+    return array.get() if isinstance(array, ndarray) else numpy.asarray(array)
+
+
+def _use_the_simulator():
+    """The simulator polls a Python thread for each of a block's, so one is far the quickest."""
+    from numba import cuda as simulator
+    from numba.cuda.simulator.kernel import BlockManager, Dim3, FakeCUDAKernel
+
+    from majorant.optim import device, gpu_kernels
+
+    def launch(kernel, *arguments, run=FakeCUDAKernel.__call__):
+        traffic.update(launches=1)
+        run(kernel, *arguments)
+
+    def run_in_this_thread(manager, block, *arguments):
+        this = threading.current_thread()
+        this.blockIdx, this.threadIdx, this.syncthreads = Dim3(*block), Dim3(0, 0, 0), lambda: None
+        manager._f(*arguments)
+
+    threads = int(os.environ.get("SIMULATED_THREADS", 1))
+    if threads == 1:
+        BlockManager.run = run_in_this_thread
+    else:
+        sys.setswitchinterval(1e-5)
+    FakeCUDAKernel.__call__ = launch
+    simulator.as_cuda_array = lambda array, sync: array._host
+    gpu_kernels.THREADS, gpu_kernels.MOST_BLOCKS, device._FEWEST_BLOCKS = threads, 5, 2
+
+
+_use_the_simulator()
