@@ -11,7 +11,8 @@ from numpy.ma import MaskedArray
 from majorant._arrays import Array as Array
 from majorant._arrays import on_device, to_host
 
-_BLOCK = 2**17
+# A processor wants a block to fit its cache, and a GPU wants it to be worth a launch.
+_BLOCK, _DEVICE_BLOCK = 2**17, 2**25
 
 
 def number(
@@ -84,7 +85,7 @@ def require_symmetric(name: str, array: Array) -> None:
     # Half the digits: an inverse or a root of an ill-conditioned matrix is that far out.
     rounding = np.sqrt(np.finfo(array.dtype).eps)
     matrices = array.reshape(-1, *array.shape[-2:])
-    for rows in blocks(len(matrices), array.shape[-1] ** 2):
+    for rows in blocks(len(matrices), array.shape[-1] ** 2, array):
         block, mirrored = matrices[rows], matrices[rows].swapaxes(1, 2)
         if not np.array_equal(block, mirrored):
             skew = np.abs(block / 2 - mirrored / 2).max(axis=(1, 2))
@@ -93,7 +94,7 @@ def require_symmetric(name: str, array: Array) -> None:
                 raise ValueError(f"{name}{list(map(int, index)) or ''} is not symmetric")
 
 
-def blocks(length: int, item_size: int) -> Iterator[slice]:
+def blocks(length: int, item_size: int, like: Array) -> Iterator[slice]:
     """Ranges of items with about `_BLOCK` numbers in each, which bounds the temporaries."""
-    width = max(_BLOCK // max(item_size, 1), 1)
+    width = max((_DEVICE_BLOCK if on_device(like) else _BLOCK) // max(item_size, 1), 1)
     return (slice(start, start + width) for start in range(0, length, width))

@@ -2,11 +2,12 @@
 
 Numba's disk cache has two traps, and a kernel's name avoids both. It watches only the kernel's
 own file, so it would keep a stale inlined rule: the name holds a digest of the neighbouring
-sources. Two processes that compile different variants under one name can leave one variant's
+compiled sources. Two processes that compile different variants under one name can leave one variant's
 code filed under the other's key: each variant has a name of its own.
 """
 
 import hashlib
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
@@ -61,6 +62,11 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always")(function))
 
 
+def portable(function: Function) -> Function:
+    """Like `inlined`, but left for LLVM to inline, which compiles large callers far sooner."""
+    return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
 def _named(function: Any, variant: tuple[object, ...]) -> Any:
     code = function.__code__
     copy = FunctionType(code, function.__globals__, closure=function.__closure__)
@@ -72,4 +78,5 @@ def _named(function: Any, variant: tuple[object, ...]) -> Any:
 @cache
 def _source_digest(folder: Path) -> str:
     sources = sorted({*Path(__file__).parent.glob("_*.py"), *folder.glob("*.py")})
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    compiled = [text for text in map(Path.read_bytes, sources) if re.search(b"numba|_jit", text)]
+    return hashlib.sha256(b"".join(compiled)).hexdigest()[:12]

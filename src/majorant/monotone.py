@@ -19,7 +19,7 @@ def envelope(H: ArrayLike, diagonal: bool = False) -> Array:
     else:
         result = np.empty_like(sequences, sequences.dtype.type, "C")
         with no_overflow("the envelope"):
-            for rows in blocks(len(sequences), sequences.shape[-1] ** 2):
+            for rows in blocks(len(sequences), sequences.shape[-1] ** 2, sequences):
                 result[rows, 0] = current = finite(symmetrized(sequences[rows, 0]))
                 for t in range(1, sequences.shape[1]):
                     result[rows, t] = current = raised(current, sequences[rows, t])
@@ -35,9 +35,9 @@ def positive_variation(H: ArrayLike, diagonal: bool = False) -> Array:
     total = np.empty_like(sequences, np.float64, shape=len(sequences))
     term_size = sequences.shape[-1] ** (1 if diagonal else 2)
     with no_overflow("Λ_T"):
-        for rows in blocks(len(sequences), sequences.shape[1] * term_size):
+        for rows in blocks(len(sequences), sequences.shape[1] * term_size, sequences):
             total[rows] = largest_eigenvalue(sequences[rows, 0], diagonal)
-            for steps in blocks(sequences.shape[1] - 1, term_size):
+            for steps in blocks(sequences.shape[1] - 1, term_size, sequences):
                 terms = sequences[rows, steps.start : steps.stop + 1]
                 total[rows] += rise(terms[:, :-1], terms[:, 1:], diagonal).sum(axis=1)
         finite(total)

@@ -112,7 +112,7 @@ def _sent(value: Any, twins: list[_Twin]) -> Any:
     if isinstance(value, list):
         return [_sent(item, twins) for item in value]
     if sparse.issparse(value):
-        return import_module("cupyx.scipy.sparse").csr_matrix(sparse.csr_matrix(value))
+        return import_module("cupyx.scipy.sparse").csr_matrix(cast(Any, value).tocsr())
     if not isinstance(value, np.ndarray):
         return value
     if not value.size:

@@ -39,10 +39,14 @@ class Rounded:
 
     __array_ufunc__ = None  # Makes `array * rounded` call `__rmul__`.
 
+    __slots__ = ("dtype", "error", "floats", "value")
+
     def __init__(self, value: Any, error: ArrayLike = 0.0, dtype: DTypeLike = np.float64) -> None:
         self.value: Array = np.asarray(value)
         self.floats: Array = np.asarray(self.value, np.float64)
-        self.error: Array = np.add(error, np.zeros(self.value.shape))
+        self.error: Array = np.asarray(error, np.float64)
+        if self.error.shape != self.value.shape:
+            self.error = self.error + np.zeros(self.value.shape)
         self.dtype: np.dtype[Any] = np.dtype(dtype)
 
     @classmethod
@@ -171,12 +175,13 @@ class Rounded:
         return other if isinstance(other, Rounded) else Rounded.of(other, self.precise, self.dtype)
 
     def _rounded(self, value: Any, inherited: Any, other: "Rounded | None" = None) -> "Rounded":
-        result = Rounded(value, 0.0, self.dtype if other is None else max(self.dtype, other.dtype))
-        unit, underflow, largest = _LIMITS[result.dtype]
-        size = abs(result.floats)
+        dtype = self.dtype
+        if other is not None and other.dtype is not dtype:
+            dtype = max(dtype, other.dtype)
+        unit, underflow, largest = _LIMITS[dtype]
+        size = abs(np.asarray(value, np.float64))
         error = inherited + unit * size + underflow
-        result.error = np.where(size + error <= largest, error, np.inf)
-        return result
+        return Rounded(value, np.where(size + error <= largest, error, np.inf), dtype)
 
 
 def stack(items: Sequence[Rounded], axis: int = 0) -> Rounded:

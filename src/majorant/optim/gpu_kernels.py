@@ -17,7 +17,7 @@ import numpy as np
 from numba import types
 
 from majorant._intrinsics import load, load_four, store, store_four
-from majorant._jit import inlined
+from majorant._jit import portable
 from majorant._loading import module
 from majorant.optim.kernels import (
     COLUMNS,
@@ -73,7 +73,7 @@ def sweep_function(dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Any:
     has_momentum, has_squares, has_envelope = parts
     summing, trial = mode != "plain", mode == "trial"
 
-    @inlined
+    @portable
     def lane(c: Any, p: Any, g: Any, m: Any, v: Any, h: Any, i: int, count: int) -> Any:
         param, momentum, square, height, rise, direction, scaled = advance(
             has_momentum, has_squares, has_envelope, c, p[i], g[i], m[i], v[i], h[i]
@@ -85,7 +85,7 @@ def sweep_function(dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Any:
                 term = math.nan
         return param, momentum, square, height, top, term
 
-    @inlined
+    @portable
     def visit(row: int, first: int, count: int, numbers: Any) -> Any:
         c, offset, zero = coefficients_in(real, numbers), first * size, real(0)
         at_p, at_m = _cell(row, PARAM) + offset, _cell(row, MOMENTUM) + offset
@@ -113,7 +113,7 @@ def peak_function(dtype: np.dtype[Any], column: int) -> Any:
     """The results are the largest magnitude in a column, and a sum that is NaN if one is."""
     real, size = dtype.type, dtype.itemsize
 
-    @inlined
+    @portable
     def visit(row: int, first: int, count: int, _numbers: Any) -> Any:
         w, x, y, z = _read(_cell(row, column) + first * size, count, size, real(0))
         top = max(max(abs(w), abs(x)), max(abs(y), abs(z)))
@@ -125,7 +125,7 @@ def peak_function(dtype: np.dtype[Any], column: int) -> Any:
 def _kernel(visit: Any, real: Any, summing: bool) -> Any:
     threads = THREADS
 
-    @inlined
+    @portable
     def work(table: int, rows: int, chunk: Any, stop: int, blocks: Any, thread: Any, c: Any) -> Any:
         top, total = real(0), np.float64(0)
         while chunk < stop:
@@ -185,13 +185,13 @@ def _kernel(visit: Any, real: Any, summing: bool) -> Any:
     return kernel
 
 
-@inlined
+@portable
 def _cell(row: int, column: int) -> int:
     """`row` is the address of a row of the table."""
     return int(load(row + 8 * column, np.int64(0)))
 
 
-@inlined
+@portable
 def _row_of(table: int, rows: int, chunk: int) -> int:
     """The last row that starts at or before the chunk, which passes over empty tensors."""
     low, high = 0, rows
@@ -204,7 +204,7 @@ def _row_of(table: int, rows: int, chunk: int) -> int:
     return table + 8 * COLUMNS * low
 
 
-@inlined
+@portable
 def _read(address: int, count: int, size: int, zero: Any) -> Any:
     if count >= LANES and not address & (_WIDE_BYTES - 1):
         return load_four(address, zero)
@@ -216,7 +216,7 @@ def _read(address: int, count: int, size: int, zero: Any) -> Any:
     )
 
 
-@inlined
+@portable
 def _write(address: int, count: int, size: int, values: Any) -> None:
     if count >= LANES and not address & (_WIDE_BYTES - 1):
         store_four(address, values)

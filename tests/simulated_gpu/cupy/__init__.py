@@ -26,9 +26,19 @@ cuda = SimpleNamespace(
     runtime=SimpleNamespace(getDevice=lambda: 0, getDeviceCount=lambda: 1),
 )
 
+_names = str.split
 # Only functions that CuPy has.
-FUNCTIONS = ["abs", "allclose", "arange", "argsort", "array_equal", "bincount", "broadcast_to", "clip", "concatenate", "cumsum", "diff", "einsum", "empty", "empty_like", "flatnonzero", "full", "full_like", "isfinite", "isnan", "maximum", "mean", "minimum", "ones", "ones_like", "kron", "packbits", "repeat", "searchsorted", "sign", "split", "sqrt", "stack", "take", "tile", "unique", "where", "zeros", "zeros_like", "linalg.eigh", "linalg.eigvalsh", "linalg.norm", "linalg.qr", "linalg.svd", "lib.stride_tricks.as_strided"]
-_METHODS = ["all", "any", "argmax", "astype", "clip", "copy", "diagonal", "fill", "max", "mean", "min", "ravel", "reshape", "sum", "swapaxes", "transpose", "view"]
+FUNCTIONS = _names("""
+    abs allclose arange argsort array_equal bincount broadcast_to clip concatenate cumsum diff
+    einsum empty empty_like flatnonzero full full_like isfinite isnan maximum mean minimum ones
+    ones_like kron packbits repeat searchsorted sign split sqrt stack take tile unique where
+    zeros zeros_like linalg.eigh linalg.eigvalsh linalg.norm linalg.qr linalg.svd
+    lib.stride_tricks.as_strided
+""")
+_METHODS = _names("""
+    all any argmax astype clip copy diagonal fill max mean min ravel reshape sum swapaxes
+    transpose view
+""")
 
 
 def _unwrapped(value):
@@ -113,7 +123,7 @@ for _name in ("dtype", "itemsize", "nbytes", "ndim", "shape", "size", "strides")
     setattr(ndarray, _name, property(operator.attrgetter(f"_host.{_name}")))
 for _name in _METHODS:
     setattr(ndarray, _name, _on_device(getattr(numpy.ndarray, _name)))
-for _name in ["add", "sub", "mul", "truediv", "pow", "matmul", "and", "or", "xor", "lt", "le", "gt", "ge", "eq", "ne", "abs", "neg", "invert"]:
+for _name in _names("add sub mul truediv pow matmul and or xor lt le gt ge eq ne abs neg invert"):
     for _special in (f"__{_name}__", f"__r{_name}__", f"__i{_name}__"):
         if hasattr(numpy.ndarray, _special):
             setattr(ndarray, _special, _on_device(getattr(numpy.ndarray, _special)))

@@ -1,0 +1,175 @@
+"""Tests of the CuPy paths on the stand-in. `test_gpu_simulated.py` runs them in a process apart."""
+
+import copy
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import make_classification
+
+import cupy
+import majorant as mj
+from cupyx.scipy.sparse import csr_matrix
+from majorant.optim import gpu_kernels
+from majorant_verify import backend
+from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.judge import evaluate
+from majorant_verify.law import all_laws
+from majorant_verify.search import Profile, check_law
+
+CHUNK = gpu_kernels.CHUNK
+ADAM = {"betas": [0.9, 0.99], "eps": 1e-3, "weight_decay": 0.1}
+
+
+@pytest.fixture
+def on_cupy():
+    backend.use("cupy")
+    yield
+    backend.use("numpy")
+
+
+@pytest.mark.usefixtures("on_cupy")
+@pytest.mark.parametrize(
+    ("optimizer", "options", "dtype"),
+    [
+        ("amsgrad", ADAM, np.float32),
+        ("adamw", ADAM, np.float64),
+        ("rmsprop", {"alpha": 0.5, "eps": 1e-3, "weight_decay": 0.0}, np.float32),
+        ("sgd", {"momentum": 0.5, "weight_decay": 0.0}, np.float64),
+    ],
+)
+def test_threads_follow_the_reference_across_chunks(optimizer, options, dtype):
+    sizes = [CHUNK - 1, 0, CHUNK, 3, 0, 6 * CHUNK + 1, 5]
+    layouts = ["c", "c", "offset", "c", "c", "c", "strided"]
+    tensors = [{"shape": [n], "param": p, "grad": "c"} for n, p in zip(sizes, layouts, strict=True)]
+    gradients = np.random.default_rng(0).standard_normal((2, 4)).astype(dtype)
+    case = {"optimizer": optimizer, "options": options, "tensors": tensors, "steps": 2}
+    case |= {"start": gradients[1], "gradients": gradients, "rates": np.array([0.5])}
+    case |= {"track": True, "check_finite": True}
+    cupy.traffic.clear()
+    outcome = evaluate(all_laws()["step.reference"], case, Arithmetic.PRECISE)
+    assert (outcome.status, outcome.nontrivial, outcome.failure) == ("holds", True, None)
+    assert cupy.traffic["launches"] >= 4
+
+
+def ones(*sizes, dtype=np.float32):
+    return [cupy.ones(size, dtype) for size in sizes]
+
+
+def test_an_unchecked_step_is_one_launch_and_never_waits():
+    optimizer = mj.AMSGrad(ones(5, 9000, 1), track=True, check_finite=False)
+    cupy.traffic.clear()
+    for _ in range(3):
+        optimizer.step(ones(5, 9000, 1))
+    assert cupy.traffic == {"launches": 3}
+    assert optimizer.variation == pytest.approx(1)
+
+
+def test_two_dtypes_share_one_maximum_and_resume_exactly():
+    arrays = [np.float32([1, 2, 3]), np.array([5.0, 1])]
+    host = mj.AdamW(copy.deepcopy(arrays), record=True)
+    first, second = (mj.AdamW(list(map(cupy.asarray, arrays)), record=True) for _ in range(2))
+    for scale in (1, 3):
+        host.step([scale * array for array in arrays])
+        second.load_state_dict(first.state_dict())
+        for target, source in zip(second.params, first.params, strict=True):
+            target[...] = source
+        for optimizer in (first, second):
+            optimizer.step([cupy.asarray(scale * array) for array in arrays])
+    for key, value in host.state_dict().items():
+        np.testing.assert_allclose(cupy.asnumpy(first.state_dict()[key]), value, rtol=1e-14)
+        assert (
+            cupy.asnumpy(first.state_dict()[key]) == cupy.asnumpy(second.state_dict()[key])
+        ).all()
+
+
+@pytest.mark.parametrize("preset", [mj.AMSGrad, mj.Shampoo])
+@pytest.mark.parametrize(("bad", "message"), [(np.nan, "NaN"), (np.inf, "infinity")])
+def test_a_bad_gradient_changes_nothing(preset, bad, message):
+    optimizer, grads = preset(ones(3, 7), track=True), ones(3, 7)
+    optimizer.step(grads)
+
+    def everything():
+        return [cupy.asnumpy(x) for x in [*optimizer.params, *optimizer.state_dict().values()]]
+
+    before, grads[1][6] = everything(), bad
+    with pytest.raises(FloatingPointError, match=rf"grads\[1\] contains {message}"):
+        optimizer.step(grads)
+    np.testing.assert_equal(everything(), before)
+
+
+def test_an_overflow_is_refused():
+    optimizer = mj.AMSGrad(ones(3, 7), track=True)
+    with pytest.raises(FloatingPointError, match=r"grads\[1\].*overflow"):
+        optimizer.step([*ones(3), 1e30 * ones(7)[0]])
+
+
+@pytest.mark.parametrize("preset", [mj.AMSGrad, mj.FullAdaGrad])
+def test_host_and_device_arrays_do_not_mix(preset):
+    host = np.ones(2, np.float32)
+    with pytest.raises(TypeError, match=r"params\[1\] is on the host, but params\[0\] is on GPU 0"):
+        preset([*ones(2), host], track=True)
+    with pytest.raises(TypeError, match=r"grads\[0\] is on the host"):
+        preset(ones(2), track=True).step(host)
+    with pytest.raises(TypeError, match=r"grads\[0\] is on GPU 0"):
+        preset(host).step(ones(2))
+
+
+@pytest.mark.parametrize("domain", [None, mj.Ball(0.1), mj.Box(-0.01, 0.01)])
+@pytest.mark.parametrize("preset", [mj.AMSGrad, mj.FullRMSProp, mj.Shampoo])
+def test_a_run_equals_the_hosts(preset, domain):
+    start, options = np.zeros((3, 3), np.float32), {"monotone": True, "record": True}
+    host, device = (
+        mj.LastIterate(preset, theta, np.ones(5), domain=domain, **options)
+        for theta in (start, cupy.asarray(start))
+    )
+    for grad in np.random.default_rng(0).standard_normal((5, 3, 3), np.float32):
+        host.step(grad)
+        device.step(cupy.asarray(grad))
+    np.testing.assert_allclose(device.params[0].get(), start, atol=1e-6)
+    np.testing.assert_allclose(device.run.q, host.run.q, rtol=1e-6)
+
+
+@pytest.mark.usefixtures("on_cupy")
+@pytest.mark.parametrize("law", ["envelope.dominates", "step.dense", "svm.descent"])
+def test_law(law):
+    cupy.traffic.clear()
+    result = check_law(all_laws()[law], Profile(40, 10), 0, None)
+    assert result.passed, result.found
+    assert cupy.traffic["waits"] > result.cases
+
+
+@pytest.mark.parametrize("layout", [cupy.asarray, lambda X: csr_matrix(sparse.csr_matrix(X))])
+@pytest.mark.parametrize(
+    "model",
+    [mj.svm.HingeSVC(), mj.svm.TruncatedSVC(), mj.svm.StreamingSVC(epochs=1, random_state=0)],
+    ids=repr,
+)
+@pytest.mark.parametrize(("rows", "features", "classes"), [(1500, 8, 2), (60, 200, 3)])
+def test_svm_equals_the_hosts(model, layout, rows, features, classes):
+    X, y = make_classification(rows, features, n_informative=4, n_classes=classes, random_state=0)
+    X[:, 0] += 1e4 * (not isinstance(model, mj.svm.StreamingSVC))
+    expected = copy.deepcopy(model).fit(X, y)
+    model.fit(layout(X), cupy.asarray(y))
+    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-3)
+    assert (model.predict(layout(X)).get() == expected.predict(X)).mean() > 0.995
+    assert model.score(layout(X), cupy.asarray(y)) == pytest.approx(expected.score(X, y), abs=0.01)
+
+
+def test_the_svm_leaves_the_rows_on_the_device():
+    X, y = make_classification(20_000, 20, random_state=0)
+    cupy.traffic.clear()
+    mj.svm.HingeSVC().fit(cupy.asarray(X), y)
+    assert cupy.traffic["downloaded"] < X.size / 4
+
+
+def test_what_the_svm_refuses():
+    X, y = cupy.asarray(np.eye(2)), [0, 1]
+    with pytest.raises(ValueError, match="kernel='linear'"):
+        mj.svm.TruncatedSVC(kernel="rbf").fit(X, y)
+    with pytest.raises(ValueError, match="NaN"):
+        mj.svm.HingeSVC().fit(X * np.nan, y)
+    with pytest.raises(ValueError, match="inconsistent"):
+        mj.svm.HingeSVC().fit(X, [0, 1, 1])
+    with pytest.raises(ValueError, match="features"):
+        mj.svm.HingeSVC().fit(X, y).predict(X[:, :1])
