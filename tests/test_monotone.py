@@ -49,8 +49,12 @@ def test_a_large_dense_batch_equals_its_sequences_one_by_one():
         ([np.eye(2), [[1, 0], [0, np.nan]]], ValueError, r"H\[1, 1, 1\] is nan"),
         (np.ones((1, 2, 2), complex), TypeError, "complex"),
         (np.float32([[[3, 3], [3, 3]], [[3, -3], [-3, 3]]]) * 1e38, OverflowError, "overflows"),
-        (np.float32([np.zeros((3, 3)), np.full((3, 3), 3e38)]), OverflowError, "overflows"),
-        ([np.zeros((3, 3)), np.full((3, 3), 1e308)], OverflowError, "overflows"),
+        ([np.zeros((9, 9)), np.full((9, 9), 8e307)], OverflowError, "overflows"),
+        (
+            [np.full((3, 3), 8e307), 1.7e308 * np.eye(3), np.full((3, 3), 1.7e308)],
+            OverflowError,
+            "overf",
+        ),
     ],
 )
 def test_bad_input(function, H, error, message):
@@ -91,3 +95,29 @@ def test_a_stream_does_not_grow(make):
         stream.update(t * np.eye(8))
         sizes.append(len(pickle.dumps(stream)))
     assert sizes[-1] == sizes[2]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("d", [1, 3, 8, 9, 64, 90])
+def test_every_method_finds_the_positive_part_of_hard_spectra(d, dtype):
+    random, few = np.random.default_rng(d), np.arange(d) < max(d // 20, 1)
+    spectra = [
+        random.standard_normal(d),
+        np.zeros(d),
+        np.ones(d),
+        np.where(few, 1.0, -1.0),
+        np.where(few, -1.0, 1.0),
+        np.where(few, 1 + 1e-3 * np.arange(d), -1e-9),
+        np.logspace(0, -20, d) * random.choice([-1, 1], d),
+        few * 1.0,
+    ]
+    info = np.finfo(dtype)
+    for scale in (1, info.max / 100 / d, info.tiny / info.eps):
+        for basis in (np.eye(d), np.linalg.qr(random.standard_normal((d, d)))[0]):
+            S = (basis * np.array(spectra)[:, None]) @ basis.T
+            H = (np.stack([0 * S, S + S.mT], axis=1) / 2 * scale).astype(dtype)
+            expected = (basis * np.maximum(spectra, 0)[:, None]) @ basis.T
+            allowed = 8 * d * info.eps
+            assert abs(mj.envelope(H)[:, 1] / scale - expected).max() <= allowed
+            tops = np.maximum(spectra, 0).max(axis=1)
+            assert abs(mj.positive_variation(H) / scale - tops).max() <= allowed

@@ -2,8 +2,8 @@
 
 Numba's disk cache has two traps, and a kernel's name avoids both. It watches only the kernel's
 own file, so it would keep a stale inlined rule: the name holds a digest of the neighbouring
-compiled sources. Two processes that compile different variants under one name can leave one variant's
-code filed under the other's key: each variant has a name of its own.
+compiled sources. Two processes that compile different variants under one name can leave one
+variant's code filed under the other's key: each variant has a name of its own.
 """
 
 import hashlib

@@ -46,7 +46,7 @@ def positive_variation(H: ArrayLike, diagonal: bool = False) -> Array:
 
 def raised(previous: Array, term: Array) -> Array:
     """One step of the dense envelope."""
-    return finite(previous + positive_part(symmetrized(term) - previous))
+    return finite(previous + positive_part(term - previous))
 
 
 def rise(previous: Array, term: Array, diagonal: bool = False) -> Array:

@@ -1,6 +1,7 @@
 """Positive semidefinite matrices, and sequences of them."""
 
 import math
+from functools import cache
 
 import numpy as np
 from hypothesis import strategies as st
@@ -79,7 +80,7 @@ def psd_sequences(
         # Sums of these are what optimizers build, and they make Λ_T ≤ tr(H_T) tight.
         term = _from_factors(d, 1)
     else:
-        term = _from_factors(d, d) | _from_spectrum(d, orthogonal_matrices(d), _EIGENVALUE_KINDS)
+        term = _any_term(d)
     terms = np.array(draw_list(draw, "steps", term, steps, longest=8))
     if diagonal:
         terms = terms * np.eye(d)
@@ -98,6 +99,12 @@ def psd_sequences(
     return np.array(terms.diagonal(axis1=1, axis2=2) if diagonal else terms, dtype)
 
 
+@cache
+def _any_term(d: int) -> st.SearchStrategy[Array]:
+    return _from_factors(d, d) | _from_spectrum(d, orthogonal_matrices(d), _EIGENVALUE_KINDS)
+
+
+@cache
 def _from_factors(d: int, max_rank: int) -> st.SearchStrategy[Array]:
     factors = st.lists(real_arrays(d), min_size=1, max_size=max_rank)
     return factors.map(lambda vectors: np.sum([np.outer(v, v) for v in vectors], axis=0))

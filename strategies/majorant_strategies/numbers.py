@@ -1,6 +1,7 @@
 """The numbers and sizes that the other strategies are built from."""
 
 import math
+from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -22,6 +23,8 @@ ENTRY_KINDS = st.sampled_from(
 )
 
 
+# A strategy that is built anew for every case is also validated anew.
+@cache
 @st.composite
 def real_arrays(draw: st.DrawFn, *shape: int, dtype: DTypeLike = np.float64) -> Array:
     """Arrays with entries in [−4, 4], each drawn on its own."""
@@ -30,6 +33,7 @@ def real_arrays(draw: st.DrawFn, *shape: int, dtype: DTypeLike = np.float64) -> 
     return np.array(entries, dtype).reshape(shape)
 
 
+@cache
 def scales(max_exponent: int) -> st.SearchStrategy[float]:
     """Powers of ten up to 10^±max_exponent. Ordinary magnitudes stay common."""
     near = min(max_exponent, 2)

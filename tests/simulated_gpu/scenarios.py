@@ -2,14 +2,14 @@
 
 import copy
 
+import cupy
 import numpy as np
 import pytest
+from cupyx.scipy.sparse import csr_matrix
 from scipy import sparse
 from sklearn.datasets import make_classification
 
-import cupy
 import majorant as mj
-from cupyx.scipy.sparse import csr_matrix
 from majorant.optim import gpu_kernels
 from majorant_verify import backend
 from majorant_verify.arithmetic import Arithmetic

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -149,6 +150,7 @@ def domains(draw: st.DrawFn, d: int, dtype: Any) -> Case:
     return {"lower": (center - reach).astype(dtype), "upper": (center + reach).astype(dtype)}
 
 
+@cache
 def small_arrays(*shape: int, largest: int = 4) -> st.SearchStrategy[Array]:
     """Integers, for a counterexample that can be checked by hand."""
     size, entries = math.prod(shape), st.integers(-largest, largest)

@@ -1,9 +1,8 @@
 """CuPy's sparse matrices, as far as the library uses them."""
 
+import cupy
 import numpy
 from scipy import sparse
-
-import cupy
 
 
 def issparse(value):
