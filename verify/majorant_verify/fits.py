@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 import majorant as mj
+from majorant._arrays import to_host
 from majorant_verify.arithmetic import Arithmetic, MalformedResult
+from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, NotApplicable
 from majorant_verify.oracles.svm import Point, Svm, balancing_factors
 from majorant_verify.tolerance import Array, Rounded
@@ -76,15 +78,16 @@ def fit(
 
     def on_stage(stage: Any) -> None:
         found = stage.solution
-        record(stage.outliers, found.w, found.intercept, found.alpha, found.value, found.gap)
+        outliers, alpha = to_host(stage.outliers), to_host(found.alpha)
+        record(outliers, found.w, found.intercept, alpha, found.value, found.gap)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # The laws read the gaps themselves.
         if method == "hinge":
-            model: Any = mj.svm.HingeSVC(**options).fit(X, y, sample_weight, **init)
+            model: Any = on_backend(mj.svm.HingeSVC)(**options).fit(X, y, sample_weight, **init)
             outliers, value = np.array([], int), model.objective_
         else:
-            model = mj.svm.TruncatedSVC(method=method, **options)
+            model = on_backend(mj.svm.TruncatedSVC)(method=method, **options)
             model.fit(X, y, sample_weight, on_stage=on_stage, **init)
             outliers, value = model.outliers_, float(stages.pop().value.floats)
     # The last stage is read from the attributes that users see.

@@ -4,9 +4,18 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
+from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    check_X_y,
+    column_or_1d,
+    validate_data,
+)
 
+from majorant._arrays import beside, to_host
 from majorant._checks import Array
+from majorant.svm.device import checked_device_matrix, device_product, is_device_matrix
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -17,7 +26,15 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         chosen = winners(self._checked_scores(X))
-        return np.asarray(self.classes_[chosen])
+        if self.classes_.dtype.kind not in "biuf":  # A GPU holds only numbers.
+            chosen = to_host(chosen)
+        labels: Array = beside(chosen, self.classes_)[chosen]
+        return labels
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows, by weight, whose label is predicted."""
+        y, predicted, weights = map(to_host, (y, self.predict(X), sample_weight))
+        return float(accuracy_score(y, predicted, sample_weight=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -26,13 +43,24 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _checked_scores(self, X: Any) -> Array:
         check_is_fitted(self, "classes_")
+        if is_device_matrix(X):
+            if not hasattr(self, "coef_"):
+                raise ValueError("CuPy input needs kernel='linear'")
+            rows = checked_device_matrix(X)
+            validate_data(self, rows, reset=False, skip_check_array=True)
+            scores = device_product(rows, self.coef_.T)
+            return scores + beside(scores, self.intercept_)
         return self._scores(validate_data(self, X, accept_sparse=["csr", "csc"], reset=False))
 
     def _scores(self, X: Any) -> Array:
         return np.asarray(X @ self.coef_.T + self.intercept_)
 
     def _checked_rows(self, X: Any, y: Any) -> tuple[Any, Array]:
-        rows, labels = check_X_y(X, y, "csr", dtype=np.float64, order="C", estimator=self)
+        if is_device_matrix(X):
+            rows, labels = checked_device_matrix(X), column_or_1d(to_host(y), warn=True)
+            check_consistent_length(range(rows.shape[0]), labels)
+            return rows, labels
+        rows, labels = check_X_y(X, to_host(y), "csr", dtype=np.float64, order="C", estimator=self)
         return rows, labels
 
     def _begin_model(self, X: Any, classes: Array) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
+from majorant._arrays import to_host
 from majorant._checks import Array
 from majorant.svm.rows import Rows
 
@@ -27,7 +28,7 @@ def newton_direction(
     mean = data.combine(free, curvatures / total)
     right_side = gradient_b * mean - gradient_w
     order = min(len(free), data.features)
-    entries = data.matrix.size * len(free) / data.count
+    entries = data.entries * len(free) / data.count
     affordable = order <= _LARGEST_ORDER and order**3 / 3 <= _FLOPS_PER_ENTRY * entries
     solve: Callable[[Rows, Array, Array, Array, Array], Array]
     if order > _SMALL_ORDER and not affordable:
@@ -43,13 +44,14 @@ def newton_direction(
 def _over_features(data: Rows, free: Array, c: Array, mean: Array, right_side: Array) -> Array:
     gram = data.gram(free, c)
     sizes = gram.diagonal().copy()
-    gram -= np.outer(c.sum() * mean, mean)
+    gram -= np.outer(float(c.sum()) * mean, mean)
     return _solve_plus_identity(gram, sizes, right_side)
 
 
 def _over_rows(data: Rows, free: Array, c: Array, mean: Array, right_side: Array) -> Array:
     """(I + AᵀA)⁻¹ = I − Aᵀ(I + AAᵀ)⁻¹A, where A has the rows √c_i x̄_i."""
-    products, roots = data.inner_products(free), np.sqrt(c)
+    products, free, c = data.inner_products(free), to_host(free), to_host(c)
+    roots = np.sqrt(c)
     sizes = c * (products.diagonal() + mean @ mean)
     with_mean = data.dot(free, mean) - mean @ mean / 2
     products -= with_mean[:, None] + with_mean
@@ -63,7 +65,7 @@ def _by_conjugate_gradients(
     data: Rows, free: Array, c: Array, mean: Array, right_side: Array
 ) -> Array:
     def product(v: Array) -> Array:
-        weights = c * (data.dot(free, v) - mean @ v)  # These sum to zero.
+        weights = c * (data.dot(free, v) - float(mean @ v))  # These sum to zero.
         return np.asarray(v + data.combine(free, weights))
 
     hessian = LinearOperator((data.features, data.features), matvec=product, dtype=np.float64)

@@ -9,13 +9,15 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from majorant import _checks, mm
+from majorant._arrays import to_host
 from majorant._checks import Array
 from majorant.svm.classifier import Classifier
+from majorant.svm.data import as_rows
+from majorant.svm.device import is_device_matrix
 from majorant.svm.kernel import Kernel, KernelFunction, make_kernel
 from majorant.svm.kernel_solver import KernelSolver
 from majorant.svm.loss import TruncatedLoss
 from majorant.svm.problem import Boxes, Solution
-from majorant.svm.rows import as_rows
 from majorant.svm.solver import LinearSolver
 from majorant.svm.targets import ClassWeight, Targets, read_targets, sample_weights
 from majorant.svm.truncation import Stage, Truncation
@@ -41,7 +43,8 @@ class _BatchSVC(Classifier):
         self._begin_model(X, targets.classes)
         if linear:
             self.coef_ = np.array([found.w for found in solutions])
-            duals = np.array([found.alpha * targets.signs(k) for k, found in enumerate(solutions)])
+            alphas = (to_host(found.alpha) for found in solutions)
+            duals = np.array([alpha * targets.signs(k) for k, alpha in enumerate(alphas)])
         else:
             duals = np.array([found.w for found in solutions])
         self.intercept_ = np.array([found.intercept for found in solutions])
@@ -96,8 +99,9 @@ class HingeSVC(_BatchSVC):
         rows, targets = self._checked_input(X, y, sample_weight)
         solver, solutions = LinearSolver(as_rows(rows), self.tol, self.max_iter), []
         for k, (w, b) in enumerate(_starts(targets, rows.shape[1], coef_init, intercept_init)):
-            plain = Boxes(targets.signs(k), np.zeros(len(targets.costs)), targets.costs)
-            solutions.append(solver.solve(plain, solver.start_at(plain.y, w, b)))
+            signs, costs = map(solver.data.placed, (targets.signs(k), targets.costs))
+            plain = Boxes(signs, np.zeros_like(costs), costs)
+            solutions.append(solver.solve(plain, solver.start_at(signs, w, b)))
         self._adopt(X, targets, solutions)
         self.objective_ = sum(found.value for found in solutions)
         self.n_iter_ = max(found.steps for found in solutions)
@@ -160,7 +164,7 @@ class TruncatedSVC(_BatchSVC):
         delta = _checks.number("delta", self.delta, below=1)
         max_stages = _checks.count("max_stages", self.max_stages)
         given = coef_init is not None or intercept_init is not None
-        self._check_method(given)
+        self._check_method(given, is_device_matrix(X))
         rows, targets = self._checked_input(X, y, sample_weight)
         weights = sample_weights(sample_weight, rows.shape[0])
         kernel = make_kernel(self.kernel, self.gamma, self.degree, self.coef0, rows, weights)
@@ -169,7 +173,10 @@ class TruncatedSVC(_BatchSVC):
         runs, proved = [], True
         width = rows.shape[1 if linear else 0]
         for k, (w, b) in enumerate(_starts(targets, width, coef_init, intercept_init)):
-            loss = TruncatedLoss(targets.signs(k), targets.costs, delta, self.method == "cccp")
+            signs, costs = targets.signs(k), targets.costs
+            if isinstance(solver, LinearSolver):
+                signs, costs = map(solver.data.placed, (signs, costs))
+            loss = TruncatedLoss(signs, costs, delta, self.method == "cccp")
             truncation = Truncation(loss, solver, k)
             runs.append(truncation.run(solver.start_at(loss.y, w, b), given, max_stages, on_stage))
             proved = proved and truncation.is_local_minimum(runs[-1].point)
@@ -194,7 +201,9 @@ class TruncatedSVC(_BatchSVC):
         tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
 
-    def _check_method(self, warm: bool) -> None:
+    def _check_method(self, warm: bool, gpu: bool) -> None:
+        if self.kernel != "linear" and gpu:
+            raise ValueError("CuPy input needs kernel='linear'")
         if self.method not in ("mm", "cccp"):
             raise ValueError(f"method must be 'mm' or 'cccp', got {self.method!r}")
         if self.kernel != "linear" and self.method != "mm":
@@ -214,7 +223,7 @@ class TruncatedSVC(_BatchSVC):
         self.history_ = np.sum(padded, axis=0)
         self.objective_ = float(self.history_[-1])
         if len(runs) == 1:
-            self.outliers_ = np.flatnonzero(runs[0].point.outliers)
+            self.outliers_ = to_host(np.flatnonzero(runs[0].point.outliers))
             return
         # Half the lead of a row's own class over its best rival is, for two classes, its margin.
         scores = np.array(
@@ -248,7 +257,7 @@ def _starts(
 
 
 def _fitted_scores(solution: Solution, targets: Targets, problem: int) -> Array:
-    return np.asarray(targets.signs(problem) * (1 - solution.residuals))
+    return np.asarray(targets.signs(problem) * (1 - to_host(solution.residuals)))
 
 
 def _collapse(solutions: Sequence[Solution], targets: Targets) -> str | None:

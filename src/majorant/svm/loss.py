@@ -27,19 +27,19 @@ class TruncatedLoss:
         return at.regulariser + self.value(at.residuals)
 
     def outliers(self, residuals: Array) -> Array:
-        return np.asarray((residuals > self._cap) & (self.costs > 0))
+        return (residuals > self._cap) & (self.costs > 0)
 
     def ties(self, residuals: Array) -> Array:
-        return np.asarray((np.abs(residuals - self._cap) <= TIE) & (self.costs > 0))
+        return (abs(residuals - self._cap) <= TIE) & (self.costs > 0)
 
     def clearance(self, residuals: Array) -> float:
         """How near a margin comes to δ."""
-        return float(np.abs(residuals - self._cap).min(where=self.costs > 0, initial=np.inf))
+        return float(np.where(self.costs > 0, abs(residuals - self._cap), np.inf).min())
 
     def surrogate(self, outliers: Array) -> Boxes:
         """It lies above the loss, and touches it wherever these are the outliers."""
         dropped = self.costs * outliers
-        lower = -dropped if self.cccp else np.zeros(len(dropped))
+        lower = -dropped if self.cccp else np.zeros_like(dropped)
         return Boxes(self.y, lower, self.costs - dropped, self._cap * float(dropped.sum()))
 
     @property

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from majorant._checks import Array
-from majorant._intrinsics import add_in_any_order
-from majorant._jit import kernel
+from majorant.svm import multipliers
 from majorant.svm.direction import newton_direction
 from majorant.svm.rows import Rows
 
@@ -56,11 +55,11 @@ def run_round(
     unclipped = work.alpha + penalties * work.residuals
     alpha = work.alpha.copy()
     gradient_w, gradient_b = w - dual_w, -imbalance
-    change, step = np.zeros(len(rows)), 0.0
+    change, step = np.zeros_like(y), 0.0
     typical_cost = float(penalties.mean()) / sigma
     steps = 0
     while True:
-        pushes, free, moved = _move(
+        pushes, free, moved = multipliers.move(
             unclipped, alpha, work.alpha, change, step, y, lower, upper, penalties
         )
         gradient_w = gradient_w - data.combine(rows, pushes)
@@ -83,61 +82,19 @@ def run_round(
         steps += 1
 
 
-@kernel
-def _move(
-    unclipped: Array,
-    alpha: Array,
-    center: Array,
-    change: Array,
-    step: float,
-    y: Array,
-    lower: Array,
-    upper: Array,
-    penalties: Array,
-) -> tuple[Array, Array, float]:
-    """Raise the margins by step·change. Return y_i·Δa_i, the free rows and Σ (a_i − α_i)²/σ_i."""
-    pushes, moved = np.empty(len(y)), 0.0
-    for i in range(len(y)):
-        unclipped[i] -= step * penalties[i] * change[i]
-        new = min(max(unclipped[i], lower[i]), upper[i])
-        pushes[i] = y[i] * (new - alpha[i])
-        alpha[i] = new
-        moved = add_in_any_order((moved, (new - center[i]) ** 2 / penalties[i]))
-    free, count = np.empty(len(y), np.intp), 0
-    for i in range(len(y)):
-        free[count] = i
-        count += alpha[i] == unclipped[i]
-    return pushes, free[:count], moved
-
-
-@kernel
-def _line_search(
-    slope: float,
-    curvature: float,
-    unclipped: Array,
-    change: Array,
-    lower: Array,
-    upper: Array,
-    penalties: Array,
-) -> float:
+def _line_search(slope: float, curvature: float, *line: Array) -> float:
     """Find where the piecewise linear derivative along the direction crosses zero."""
     left, right, step = 0.0, np.inf, 1.0
     for _ in range(_LINE_STEPS):
-        first, second = slope + step * curvature, curvature
-        for i in range(len(change)):
-            speed = penalties[i] * change[i]
-            there = unclipped[i] - step * speed
-            before = min(max(unclipped[i], lower[i]), upper[i])
-            after = min(max(there, lower[i]), upper[i])
-            first = add_in_any_order((first, change[i] * (before - after)))
-            second = add_in_any_order((second, speed * change[i] * (after == there)))
+        first, second = multipliers.derivatives(step, *line)
+        first, second = first + slope + step * curvature, second + curvature
         if abs(first) <= -_LINE_TOLERANCE * slope:
             return step
         if first < 0:
             left = step
         else:
             right = step
-        step -= first / second
+        step -= first / second if second else np.inf
         if not left < step < right:
             step = 4 * left if right == np.inf else (left + right) / 2
     # A derivative that never turns is rounding noise along a flat direction.

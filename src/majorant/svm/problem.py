@@ -63,7 +63,7 @@ class Boxes:
         room = np.minimum(alpha - self.lower, self.upper - alpha)
         if room.sum() <= abs(excess):
             # Moving towards zero stays in every box.
-            room = np.maximum(np.sign(excess) * signed, 0)
+            room = np.maximum(float(np.sign(excess)) * signed, 0)
         if not room.any():
             return alpha.copy()
         shifted: Array = alpha - self.y * room * (excess / room.sum())
@@ -77,11 +77,13 @@ class Boxes:
         jumps = (self.upper - self.lower)[live[order]]
         # The slope in b starts at −descent and rises by the width of a box at each kink.
         descent = float(np.where(self.y > 0, self.upper, -self.lower).sum())
-        slopes = np.concatenate([[0.0], np.cumsum(jumps)]) - descent
-        flat = np.finfo(float).eps * np.sqrt(len(jumps)) * jumps.sum()
-        edges = np.concatenate([[-np.inf], b + kinks[order], [np.inf]])
-        first, last = np.searchsorted(slopes, -flat), np.searchsorted(slopes, flat, side="right")
-        left, right = edges[min(first, len(jumps))], edges[max(last, 1)]
+        slopes = np.cumsum(jumps) - descent
+        flat = float(np.finfo(float).eps * len(jumps) ** 0.5) * float(jumps.sum())
+        falling = (-descent < -flat) + int((slopes < -flat).sum())
+        not_rising = 1 + int((slopes <= flat).sum())
+        first, last = min(falling, len(jumps)) - 1, not_rising - 1
+        left = b + float(kinks[order[first]]) if first >= 0 else -np.inf
+        right = b + float(kinks[order[last]]) if last < len(jumps) else np.inf
         # Just inside the interval, so that rounding leaves no row on the costly side of its kink.
         inset = min((right - left) / 2, 4 * error)
         return float(np.clip(preferred, left + inset, right - inset))

@@ -1,5 +1,6 @@
 """The passes over the data: the only code that knows whether it is dense or sparse."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -12,7 +13,7 @@ from majorant._jit import generic_kernel
 
 _GRAM_BLOCK = 2**18
 _OFFSET_SAMPLE, _HARMLESS_OFFSET = 1000, 10
-_LARGEST_VALUE = 1e100
+LARGEST_VALUE = 1e100
 
 
 class Rows(ABC):
@@ -23,12 +24,13 @@ class Rows(ABC):
     """
 
     def __init__(self, matrix: Any, centre: bool) -> None:
-        self.shift = _offsets(matrix) if centre else np.zeros(matrix.shape[1])
-        self.matrix = self._shifted(matrix) if self.shift.any() else matrix
         self.count, self.features = matrix.shape
-        self.all = np.arange(self.count)
+        self.shift = self._offsets(matrix) if centre else np.zeros(self.features)
+        self.matrix = self._shifted(matrix) if self.shift.any() else matrix
+        self.entries: int = getattr(self.matrix, "nnz", self.count * self.features)
+        self.all = self.placed(np.arange(self.count))
         self.square_norms, self._column_peaks = self._sizes()
-        self.largest_norm = float(np.sqrt(self.square_norms.max()))
+        self.largest_norm = math.sqrt(float(self.square_norms.max()))
 
     def margin_error(self, w: Array, b: float) -> float:
         """About the most that rounding moves a margin of the model in its unshifted form."""
@@ -39,7 +41,11 @@ class Rows(ABC):
 
     def residuals(self, y: Array, w: Array, b: float) -> Array:
         """1 − y_i(w·x_i + b) for all rows, where `b` is the intercept for the shifted rows."""
-        return np.asarray(1 - y * (self.dot(self.all, w) + b))
+        return 1 - y * (self.dot(self.all, w) + b)
+
+    def placed(self, vector: Array) -> Array:
+        """A vector with an entry for each row, moved to where the rows are."""
+        return vector
 
     @abstractmethod
     def dot(self, rows: Array, w: Array) -> Array:
@@ -67,6 +73,16 @@ class Rows(ABC):
 
     @abstractmethod
     def _shifted(self, matrix: Any) -> Any: ...
+
+    def _sample(self, matrix: Any, rows: Array) -> Any:
+        return matrix[rows]
+
+    def _offsets(self, matrix: Any) -> Array:
+        rows = np.random.default_rng(0).choice(self.count, min(self.count, _OFFSET_SAMPLE), False)
+        sample = self._sample(matrix, rows)
+        mean, mean_square = sample.mean(axis=0), (sample * sample).mean(axis=0)
+        dwarfing = (mean * mean > 0.9999 * mean_square) & (np.abs(mean) > _HARMLESS_OFFSET)
+        return np.where(dwarfing, mean, 0.0)
 
 
 class DenseRows(Rows):
@@ -136,17 +152,12 @@ class SparseRows(Rows):
         return self.matrix.data, indices, starts
 
 
-def as_rows(X: Any, centre: bool = True) -> Rows:
-    """Wrap a C-ordered float64 array or CSR matrix, which is never modified."""
-    return (DenseRows if isinstance(X, np.ndarray) else SparseRows)(checked_matrix(X), centre)
-
-
 def checked_matrix(X: Any) -> Any:
     """Return the array, or a CSR array with sorted and distinct indices."""
     dense = isinstance(X, np.ndarray)
     values = X if dense else X.data
-    if max(values.max(initial=0), -values.min(initial=0)) > _LARGEST_VALUE:
-        raise ValueError(f"X has values beyond ±{_LARGEST_VALUE:g}; scale the features")
+    if max(values.max(initial=0), -values.min(initial=0)) > LARGEST_VALUE:
+        raise ValueError(f"X has values beyond ±{LARGEST_VALUE:g}; scale the features")
     if dense:
         return X
     arrays = tuple(np.ascontiguousarray(a) for a in (X.data, X.indices, X.indptr))
@@ -156,14 +167,6 @@ def checked_matrix(X: Any) -> Any:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
-
-
-def _offsets(matrix: Any) -> Array:
-    sample = matrix[np.random.default_rng(0).permutation(matrix.shape[0])[:_OFFSET_SAMPLE]]
-    mean, mean_square = sample.mean(axis=0), (sample * sample).mean(axis=0)
-    return np.where(
-        (mean * mean > 0.9999 * mean_square) & (np.abs(mean) > _HARMLESS_OFFSET), mean, 0.0
-    )
 
 
 @generic_kernel

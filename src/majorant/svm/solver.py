@@ -36,7 +36,7 @@ class LinearSolver:
     def start_at(self, y: Array, w: Array, intercept: float) -> Solution:
         b = intercept + float(self.data.shift @ w)
         residuals, error = self.data.residuals(y, w, b), self.data.margin_error(w, b)
-        return Solution(w, intercept, np.zeros(len(y)), residuals, float(w @ w / 2), error)
+        return Solution(w, intercept, np.zeros_like(y), residuals, float(w @ w / 2), error)
 
     def solve(self, boxes: Boxes, start: Solution) -> Solution:
         return solve(self._problem(boxes), start, self.tol, self.max_steps, start.intercept)
@@ -61,7 +61,7 @@ class _Record:
     def __init__(self, problem: Problem, start: _Point) -> None:
         self._problem = problem
         self.point, self._ceiling = start, self._at_most(start)
-        self._alpha, self._floor = np.zeros(len(problem.y)), 0.0
+        self._alpha, self._floor = np.zeros_like(problem.y), 0.0
 
     @property
     def gap(self) -> float:
@@ -115,7 +115,7 @@ def solve(
     for b in (1.0, -1.0):
         if problem.primal(0 * start.w, 1 - y * b) == 0:
             return _Record(problem, _Point(0 * start.w, b, 1 - y * b)).solution(preferred, 0)
-    record.offer_primal(_Point(0 * start.w, 0.0, np.ones(len(y))))
+    record.offer_primal(_Point(0 * start.w, 0.0, np.ones_like(y)))
 
     w, b, residuals = record.point
     alpha = np.clip(start.alpha, problem.lower, problem.upper)

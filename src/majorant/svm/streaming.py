@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 from majorant import _checks
 from majorant._checks import Array
 from majorant.svm.classifier import Classifier
-from majorant.svm.rows import as_rows
+from majorant.svm.data import as_rows
 from majorant.svm.stochastic import OPTIMIZERS, Descent, Settings, State
 from majorant.svm.targets import (
     ClassWeight,

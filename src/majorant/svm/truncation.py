@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from majorant import mm
+from majorant._arrays import to_host
 from majorant._checks import Array
 from majorant.svm.loss import TruncatedLoss
 from majorant.svm.problem import Boxes, Solution
@@ -116,7 +117,7 @@ class Truncation:
         singles = list(tied[:_SINGLE_TIE_MOVES, None])
         for rows in [tied, *singles] if len(tied) > 1 else singles:
             moved = outliers.copy()
-            moved[rows] ^= True
+            moved[rows] = ~moved[rows]
             candidate = self._solve_if_new(moved, stage)
             if candidate and candidate.objective < goal:
                 return candidate
@@ -148,4 +149,4 @@ class Truncation:
 
 
 def _digest(mask: Array) -> bytes:
-    return blake2b(np.packbits(mask).tobytes(), digest_size=16).digest()
+    return blake2b(to_host(np.packbits(mask)).tobytes(), digest_size=16).digest()

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import majorant_strategies as ms
+from majorant.svm.data import as_rows
 from majorant.svm.loss import TruncatedLoss
 from majorant.svm.problem import Solution
-from majorant.svm.rows import as_rows
 from majorant.svm.solver import LinearSolver
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.certificates import lowest_surrogate

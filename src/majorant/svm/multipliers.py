@@ -1,0 +1,88 @@
+"""The passes of a Newton step over the multipliers a_i = clip(α_i + σ_i r_i, lower_i, upper_i).
+
+Each formula is written for one row. The CPU runs it in a compiled loop, and a GPU on whole arrays.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from majorant._arrays import on_device
+from majorant._checks import Array
+from majorant._intrinsics import add_in_any_order
+from majorant._jit import inlined, kernel
+
+
+def move(
+    unclipped: Array, alpha: Array, center: Array, change: Array, step: float, *rows: Array
+) -> tuple[Array, Array, float]:
+    """Raise the margins by step·change. Return y_i·Δa_i, the free rows and Σ (a_i − α_i)²/σ_i.
+
+    `rows` are y, lower, upper and σ. `unclipped` and `alpha` are updated in place.
+    """
+    if not on_device(alpha):
+        return _move(unclipped, alpha, center, change, step, *rows)
+    unclipped[...], alpha[...], pushes, distances = _moved.py_func(  # type: ignore[attr-defined]
+        unclipped, alpha, center, change, step, *rows
+    )
+    return pushes, np.flatnonzero(alpha == unclipped), float(distances.sum())
+
+
+def derivatives(step: float, *line: Array) -> tuple[float, float]:
+    """How much the loss's slope has risen after `step`, and its curvature there.
+
+    `line` is the unclipped multipliers, the change of the margins, lower, upper and σ.
+    """
+    if not on_device(line[0]):
+        return _derivatives(step, *line)
+    first, second = _bent.py_func(step, *line)  # type: ignore[attr-defined]
+    return float(first.sum()), float(second.sum())
+
+
+@inlined
+def _moved(
+    unclipped: Any, alpha: Any, center: Any, change: Any, step: float, y: Any, lower: Any,
+    upper: Any, penalty: Any,
+) -> Any:  # fmt: skip
+    there = unclipped - step * penalty * change
+    new = np.minimum(np.maximum(there, lower), upper)
+    return there, new, y * (new - alpha), (new - center) ** 2 / penalty
+
+
+@inlined
+def _bent(step: float, unclipped: Any, change: Any, lower: Any, upper: Any, penalty: Any) -> Any:
+    speed = penalty * change
+    there = unclipped - step * speed
+    before = np.minimum(np.maximum(unclipped, lower), upper)
+    after = np.minimum(np.maximum(there, lower), upper)
+    return change * (before - after), speed * change * (after == there)
+
+
+@kernel
+def _move(
+    unclipped: Array, alpha: Array, center: Array, change: Array, step: float, y: Array,
+    lower: Array, upper: Array, penalties: Array,
+) -> tuple[Array, Array, float]:  # fmt: skip
+    pushes, moved = np.empty(len(y)), 0.0
+    for i in range(len(y)):
+        unclipped[i], alpha[i], pushes[i], distance = _moved(
+            unclipped[i], alpha[i], center[i], change[i], step, y[i], lower[i], upper[i],
+            penalties[i],
+        )  # fmt: skip
+        moved = add_in_any_order((moved, distance))
+    free, count = np.empty(len(y), np.intp), 0
+    for i in range(len(y)):
+        free[count] = i
+        count += alpha[i] == unclipped[i]
+    return pushes, free[:count], moved
+
+
+@kernel
+def _derivatives(
+    step: float, unclipped: Array, change: Array, lower: Array, upper: Array, penalties: Array
+) -> tuple[float, float]:
+    first = second = 0.0
+    for i in range(len(change)):
+        rise, bend = _bent(step, unclipped[i], change[i], lower[i], upper[i], penalties[i])
+        first, second = add_in_any_order((first, rise)), add_in_any_order((second, bend))
+    return first, second
