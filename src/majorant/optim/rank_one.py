@@ -39,10 +39,12 @@ def _decompose(values: Array, rows: Array, rotations: Array) -> bool:
             if abs(z[j]) > NOISE * s[j]:
                 i = active[max(kept - 1, 0)]
                 if kept and s[j] - s[i] <= NOISE * max(s[j], peak):
-                    length = math.hypot(z[i], z[j])
+                    # Divided first, since subnormal numbers have too few digits for a rotation.
+                    cos, sin = z[j] / peak, z[i] / peak
+                    length = math.hypot(cos, sin)
                     pairs[turned, 0], pairs[turned, 1] = i, j
-                    turns[turned, 0], turns[turned, 1] = z[j] / length, z[i] / length
-                    z[j], kept, turned = length, kept - 1, turned + 1
+                    turns[turned, 0], turns[turned, 1] = cos / length, sin / length
+                    z[j], kept, turned = length * peak, kept - 1, turned + 1
                 active[kept] = j
                 kept += 1
         if kept == 1:
