@@ -30,6 +30,8 @@ FAULTS = [
           "preferred_intercept + offset", "offset"),
     Fault("svm.local-minimum", "ties are missed where the surrogate is flat", "svm/truncation.py",
           "return float(excess / abs(found.value)) - _SMALLEST_GAP", "return 1.0"),
+    Fault("svm.ties", "tied rows never moved", "svm/truncation.py",
+          "moved[rows] = ~moved[rows]", "pass"),
     Fault("svm.global", "objective_ lacks the regulariser", "svm/estimators.py",
           "float(self.history_[-1])", "self.history_[-1] - runs[0].point.solution.regulariser"),
     Fault("svm.invariance", "classes balanced without the sample weights", "svm/targets.py",

@@ -13,7 +13,7 @@ from majorant_verify.arithmetic import Arithmetic, MalformedResult
 from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, NotApplicable
 from majorant_verify.oracles.svm import Point, Svm, balancing_factors
-from majorant_verify.tolerance import Array, Rounded
+from majorant_verify.tolerance import SAFETY, Array, Rounded
 
 
 class Stage(NamedTuple):
@@ -66,9 +66,10 @@ def fit(
     svm = restated(arithmetic, X, y, sample_weight, method, options)
     if isinstance(pair := options.get("class_weight"), list):
         options = options | {"class_weight": {-1: pair[0], 1: pair[1]}}
-    init: dict[str, Any] = (
-        {} if coef_init is None else {"coef_init": coef_init, "intercept_init": intercept_init}
-    )
+    init: dict[str, Any] = {}
+    if coef_init is not None:  # Either half of a start may be left out if it is zero.
+        init |= {"coef_init": coef_init} if coef_init.any() or not intercept_init else {}
+        init |= {"intercept_init": intercept_init} if intercept_init else {}
     stages: list[Stage] = []
 
     def record(outliers: Array, w: Array, b: float, alpha: Array, value: float, gap: float) -> None:
@@ -81,8 +82,8 @@ def fit(
         outliers, alpha = to_host(stage.outliers), to_host(found.alpha)
         record(outliers, found.w, found.intercept, alpha, found.value, found.gap)
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # The laws read the gaps themselves.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
         if method == "hinge":
             model: Any = on_backend(mj.svm.HingeSVC)(**options).fit(X, y, sample_weight, **init)
             outliers, value = np.array([], int), model.objective_
@@ -94,8 +95,19 @@ def fit(
     alpha, mask = np.zeros(len(y)), np.isin(np.arange(len(y)), outliers)
     alpha[model.support_] = model.dual_coef_[0] * y[model.support_]
     record(mask, model.coef_[0], model.intercept_[0], alpha, value, model.duality_gap_)
+    _require_true_warnings([str(each.message) for each in caught], svm, stages[-1], model)
     start = None if coef_init is None else svm.point(coef_init, intercept_init)
     return Fit(svm, start, stages, model)
+
+
+def _require_true_warnings(messages: list[str], svm: Svm, last: Stage, model: Any) -> None:
+    expected = {"duality gap": last.gap > model.tol}
+    scores = (last.point.margins * svm.y)[svm.costs.floats > 0]
+    if hasattr(model, "outliers_") and (abs(scores.floats) > SAFETY * scores.error).all():
+        expected["collapsed"] = len(np.unique(scores.floats > 0)) == 1
+    for topic, due in expected.items():
+        if due != any(topic in message for message in messages):
+            raise MalformedResult(f"the warning {topic!r} is {'missing' if due else 'untrue'}")
 
 
 def fixed_point(run: Fit) -> Stage:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import majorant as mj
 import majorant_strategies as ms
 from majorant_verify import cases
-from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.arithmetic import Arithmetic, MalformedResult
 from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, Undecided, law
 from majorant_verify.laws.preconditioners import heights, streams
@@ -31,6 +31,8 @@ def _computed(H: Array, diagonal: bool, batched: bool, streamed: bool) -> Array:
     buffer, results = np.empty_like(terms[0]), []
     for buffer[...] in terms:
         results.append(stream.update(buffer))
+    if stream.steps != len(H):
+        raise MalformedResult(f"the stream counts {stream.steps} terms, not {len(H)}")
     return np.array(results)[:, 1] if batched else np.array(results)
 
 

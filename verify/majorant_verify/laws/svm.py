@@ -8,8 +8,8 @@ import numpy as np
 
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.certificates import dual_bound, reach
-from majorant_verify.fits import fit, none_of, restart
-from majorant_verify.law import Comparison, Search, Sides, Undecided, law
+from majorant_verify.fits import fit, fixed_point, none_of, restart
+from majorant_verify.law import Comparison, NotApplicable, Search, Sides, Undecided, law
 from majorant_verify.oracles import convex
 from majorant_verify.svmcases import real_svm_cases, svm_cases, tie_cases
 from majorant_verify.tolerance import stack
@@ -120,3 +120,28 @@ def finite(arithmetic: Arithmetic, **case: Any) -> Sides:
             changed = first.outliers != last.outliers
             yield none_of(arithmetic, "outliers that a new fit from the end changes", changed)
             yield none_of(arithmetic, "further stages of a new fit from the end", len(later))
+
+
+@law(
+    "svm.ties",
+    "A fit does not stop at a fixed point with ties if moving the tied rows to their other side, "
+    "all together or the first alone, gives a surrogate whose minimum is below F.",
+    Search(tie_cases()),
+    hypotheses="The last stage has a row of positive cost at u_i = δ.",
+    about="code",
+    needs_solver=True,
+)
+def ties(arithmetic: Arithmetic, **case: Any) -> Sides:
+    svm, _, stages, model = run = fit(arithmetic, **case)
+    last = fixed_point(run)
+    tied = svm.tied(last.point)
+    if not tied.any():
+        raise NotApplicable("a row is tied")
+    # A stage may end within `tol` of its minimum, and a move must gain `tol` to be taken.
+    least = svm.objective(last.point) * (1 - 2 * model.tol)
+    for name, rows in [("all", tied), ("the first", tied & (np.cumsum(tied) == 1))]:
+        moved = last.outliers ^ rows
+        if not any((stage.outliers == moved).all() for stage in stages):
+            if (qp := convex.least_surrogate(svm, moved)) is None:
+                raise Undecided("the QP solver's bounds are too far apart")
+            yield Comparison(f"F ≤ the minimum with {name} of the ties moved", least, "≤", qp.upper)

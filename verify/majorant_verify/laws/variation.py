@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import majorant as mj
 import majorant_strategies as ms
 from majorant_verify import cases, trajectory
-from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.arithmetic import Arithmetic, MalformedResult
 from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, Search, Sides, law
 from majorant_verify.oracles import matrices
@@ -66,6 +66,8 @@ def _streamed(H: Array, diagonal: bool) -> Array:
     buffer, totals = np.empty_like(terms[0]), []
     for buffer[...] in terms:
         totals.append(stream.update(buffer))
+    if stream.steps != len(terms):
+        raise MalformedResult(f"the stream counts {stream.steps} terms, not {len(terms)}")
     return np.array(totals)
 
 
