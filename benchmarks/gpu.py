@@ -140,6 +140,7 @@ BENCHMARKS = {
 def not_passed(report, patterns):
     verdicts = {law["id"]: law["verdict"] for law in report["laws"]}
     needed = [id for id in all_laws() if any(fnmatchcase(id, pattern) for pattern in patterns)]
+    needed += [id for id in verdicts if id == "check.large" and "check.*" in patterns]
     return [id for id in needed if verdicts.get(id) not in ("holds", "skipped")]
 
 

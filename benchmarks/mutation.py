@@ -33,7 +33,9 @@ _SOLVER = "svm.stage svm.descent svm.finite"
 # The numerical core, with the laws that bear on each file.
 LAWS = {
     "_metric.py": "regret.projected last.projected step.dense",
-    "_spectral.py": f"{_SPECTRAL} step.dense",
+    "_spectral/__init__.py": f"{_SPECTRAL} step.dense",
+    "_spectral/jacobi.py": _SPECTRAL,
+    "_spectral/tridiagonal.py": _SPECTRAL,
     "bounds.py": "regret.trace regret.variation regret.momentum regret.convex last.implicit "
     "last.explicit last.linear-decay last.projected average.expected",
     "domains.py": "regret.projected last.projected regret.reddi",
@@ -43,6 +45,7 @@ LAWS = {
     "optim/base.py": f"{_DIAGONAL} step.dense regret.projected regret.momentum",
     "optim/dense.py": f"{_DENSE} regret.projected",
     "optim/diagonal.py": f"{_DIAGONAL} regret.projected regret.momentum",
+    "optim/host.py": _DIAGONAL,
     "optim/kernels.py": _DIAGONAL,
     "optim/last_iterate.py": "last.coupling last.core last.projected",
     "optim/presets.py": f"{_DIAGONAL} step.dense",
@@ -54,12 +57,13 @@ LAWS = {
     "svm/direction.py": _SOLVER,
     "svm/estimators.py": f"{_SOLVER} svm.invariance svm.sparsity svm.local-minimum",
     "svm/loss.py": "svm.loss mm.majorizes svm.tighter svm.stage",
+    "svm/multipliers.py": _SOLVER,
     "svm/newton.py": _SOLVER,
     "svm/problem.py": _SOLVER,
     "svm/rows.py": f"{_SOLVER} svm.invariance",
     "svm/solver.py": _SOLVER,
     "svm/targets.py": "svm.stage svm.invariance",
-    "svm/truncation.py": f"{_SOLVER} svm.local-minimum svm.sparsity",
+    "svm/truncation.py": f"{_SOLVER} svm.local-minimum svm.sparsity svm.ties",
 }
 # No law is about these, so all their mutants would survive. They have unit tests only.
 LAWLESS = ["svm/kernel.py", "svm/kernel_solver.py", "svm/stochastic.py", "svm/streaming.py"]

@@ -29,14 +29,19 @@ def test_every_law_has_a_fault():
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: f"{fault.laws}: {fault.name}")
 def test_laws_catch_fault(fault, tmp_path):
-    library = shutil.copytree(Path(mj.__file__).parent, tmp_path / "faulty" / "majorant")
+    original, library = Path(mj.__file__).parent, tmp_path / "faulty" / "majorant"
+    shutil.copytree(original, library, ignore=shutil.ignore_patterns("__pycache__"))
+    # A kernel's name holds a digest of its source, so all the copies can share what is compiled.
+    for package in original.rglob("__init__.py"):
+        (cache := package.with_name("__pycache__")).mkdir(exist_ok=True)
+        (library / cache.relative_to(original)).symlink_to(cache)
     source = (library / fault.file).read_text(encoding="utf-8")
     assert source.count(fault.old) == 1
     (library / fault.file).write_text(source.replace(fault.old, fault.new), encoding="utf-8")
 
     paths = [library.parent, Path(__file__).parent, *sys.path]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
-    command = [sys.executable, "-m", "faults", *fault.laws.split()]
+    command = [sys.executable, "-B", "-m", "faults", *fault.laws.split()]
     subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=600)
 
     for law_id in fault.laws.split():

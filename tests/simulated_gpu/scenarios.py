@@ -11,7 +11,7 @@ from sklearn.datasets import make_classification
 
 import majorant as mj
 from majorant.optim import gpu_kernels
-from majorant_verify import backend
+from majorant_verify import backend, cli
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.judge import evaluate
 from majorant_verify.law import all_laws
@@ -173,3 +173,11 @@ def test_what_the_svm_refuses():
         mj.svm.HingeSVC().fit(X, [0, 1, 1])
     with pytest.raises(ValueError, match="features"):
         mj.svm.HingeSVC().fit(X, y).predict(X[:, :1])
+
+
+def test_the_check_past_32_bits_reaches_the_device(monkeypatch, tmp_path):
+    monkeypatch.setattr("majorant_verify.checking.api.LARGE", 3 * CHUNK + 1)
+    cupy.traffic.clear()
+    result = cli._past_32_bits(0, tmp_path)
+    assert (result.id, result.verdict) == ("check.large", "holds")
+    assert cupy.traffic["launches"]

@@ -6,6 +6,7 @@ import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -15,7 +16,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from majorant_verify import casefile, display, runner
+from majorant_verify import backend, casefile, display, runner
 from majorant_verify.checking import saved
 from majorant_verify.checking.api import prepared
 from majorant_verify.checking.checker import replayed
@@ -25,7 +26,7 @@ from majorant_verify.errors import InputError
 from majorant_verify.judge import judge
 from majorant_verify.law import Law, all_laws
 from majorant_verify.realdata import Dataset, default_dataset, read_libsvm
-from majorant_verify.report import Report, Verdict, writing
+from majorant_verify.report import LawResult, Report, Verdict, writing
 from majorant_verify.search import PROFILES
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -45,6 +46,14 @@ class ProfileName(StrEnum):
     deep = "deep"
 
 
+class BackendName(StrEnum):
+    numpy = "numpy"
+    cupy = "cupy"
+
+
+_Backend = Annotated[BackendName, typer.Option("--backend", help="Where the library runs.")]
+
+
 @app.callback()
 def main() -> None:
     """Check optimization theorems against real code."""
@@ -62,6 +71,7 @@ def verify(
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Worker processes.", show_default="one per core")
     ] = None,
+    backend_name: _Backend = BackendName.numpy,
     data: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Real data in LIBSVM format.")
     ] = None,
@@ -80,14 +90,17 @@ def verify(
     with _input_errors():
         selected = _matching("--law", law or ["*"])
         _matching("--allow-skip", allow_skip or [])
+        backend.use(backend_name)
         dataset = read_libsvm(data) if data else default_dataset()
-        report = Report(seed, profile, dataset.name, allow_skip or [])
+        report = Report(seed, profile, dataset.name, allow_skip or [], backend=backend_name)
         _save(report, folder)
         rows, features = dataset.X.shape
-        console.print(f"Seed {seed}, profile {profile}.")
+        console.print(f"Seed {seed}, profile {profile}, backend {backend_name}.")
         console.print(f"Real data: {dataset.name}, {rows} rows × {features} features.")
         with suppress(KeyboardInterrupt):
             _run(console, selected, report, dataset, jobs or os.cpu_count() or 1, folder)
+            if backend_name is BackendName.cupy and not law:
+                report.laws.append(_past_32_bits(seed, folder))
             report.complete = True
         _save(report, folder)
 
@@ -179,6 +192,7 @@ def replay(
         str | None, typer.Option(metavar="MODULE:NAME", help="Run this, not the file's reference.")
     ] = None,
     assignments: _Assignments = None,
+    backend_name: _Backend = BackendName.numpy,
 ) -> None:
     """Evaluate a saved counterexample against the code as it is now."""
     console = display.new_console()
@@ -194,6 +208,7 @@ def replay(
             raise InputError("--subject, --spec and --set are for the files of `majorant check`")
         if (law := all_laws().get(law_id)) is None:
             raise InputError(f"{file} is for {law_id!r}, which `majorant laws` does not list")
+        backend.use(backend_name)
         outcome = judge(law, case)
         if outcome.failure and outcome.failure.cause == "harness":
             raise InputError(f"{file} does not hold a case of {law_id}: {outcome.failure.label}")
@@ -225,6 +240,17 @@ def _run(
             report.laws.sort(key=lambda law: order.index(law.id))
             _save(report, folder)
             console.print(f"[{len(report.laws)}/{len(order)}] {result.id}: {result.verdict}")
+
+
+def _past_32_bits(seed: int, folder: Path) -> LawResult:
+    """One tracked Adam run on a tensor of more than 2³¹ elements. Its findings have a folder."""
+    options: dict[str, Any] = {"options": {"track": True}, "large": True, "checks": "large"}
+    checker, checks = prepared(
+        "majorant:Adam", "adam", library="cupy", seed=seed, out=folder / "large", **options
+    )
+    (result,) = checker.run(checks)
+    saved_as = result.counterexample and f"large/{result.counterexample}"
+    return replace(result, id="check.large", counterexample=saved_as, found=None)
 
 
 def _save(report: Report, folder: Path) -> None:

@@ -77,6 +77,7 @@ class Report:
     allow_skip: list[str]
     laws: list[LawResult] = field(default_factory=list)
     complete: bool = False
+    backend: str = "numpy"
 
     @property
     def failed(self) -> list[LawResult]:
@@ -92,6 +93,7 @@ class Report:
             "complete": self.complete,
             "seed": self.seed,
             "profile": self.profile,
+            "backend": self.backend,
             "data": self.data,
             "versions": versions(),
             "laws": [law.record() for law in self.laws],

@@ -4,6 +4,7 @@ Workers are used even for one job. Hypothesis mixes constants from the imported 
 what it draws, so the cases of a seed are the same only if every law starts from the same imports.
 """
 
+import gc
 import multiprocessing
 import os
 import pkgutil
@@ -19,12 +20,14 @@ from typing import Any
 from hypothesis.configuration import set_hypothesis_home_dir
 from threadpoolctl import threadpool_limits
 
+from majorant_verify import backend
 from majorant_verify.law import Law, all_laws
 from majorant_verify.realdata import Dataset
 from majorant_verify.report import LawResult, Verdict
 from majorant_verify.search import Profile, check_law
 
 _POLL_SECONDS = 0.2
+_NEEDING_A_GPU = ("majorant.optim.device", "majorant.optim.gpu_kernels")
 
 _cases_done: Any = None
 
@@ -44,7 +47,9 @@ def run(
 
         def attempt(slots: list[int], workers: int) -> Iterator[tuple[int, LawResult | None]]:
             others = set(multiprocessing.active_children())
-            pool = ProcessPoolExecutor(workers, context, _start_worker, (cases_done, scratch))
+            pool = ProcessPoolExecutor(
+                workers, context, _start_worker, (cases_done, scratch, backend.current())
+            )
             try:
                 pending: dict[Future[LawResult], int] = {}
                 for slot in slots:
@@ -75,15 +80,19 @@ def run(
                 yield result or LawResult(laws[slot].id, Verdict.UNDECIDED, "its process died")
 
 
-def _start_worker(cases_done: Any, scratch: str) -> None:
+def _start_worker(cases_done: Any, scratch: str, backend_name: str) -> None:
     global _cases_done
     _cases_done = cases_done
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent stops the workers.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     set_hypothesis_home_dir(scratch)
+    backend.use(backend_name)
     for name in ("majorant", "majorant_strategies", "majorant_verify"):
         for module in pkgutil.walk_packages(import_module(name).__path__, f"{name}."):
-            import_module(module.name)
+            if module.name not in _NEEDING_A_GPU:
+                import_module(module.name)
+    # The collector would otherwise walk through all of those modules again and again.
+    gc.freeze()
     # The order of a threaded BLAS sum would reach the search through the tightness it steers by.
     threadpool_limits(1)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
+from majorant_verify import backend
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.checking.catalogue import CHECKS
 from majorant_verify.checking.definition import Check
@@ -20,9 +21,13 @@ _SHARES = {"reference": 0.4, "sizes": 0.15, "layout": 0.15, "resume": 0.1, "long
 _OTHER_SHARE = 0.05
 
 
-@cache
 def _setting(optimizer: str, track: bool = False) -> Setting:
-    subject = Subject(OPTIMIZERS[optimizer], {"track": track})
+    return _setting_on(backend.current(), optimizer, track)
+
+
+@cache
+def _setting_on(library: str, optimizer: str, track: bool) -> Setting:
+    subject = Subject(OPTIMIZERS[optimizer], {"track": track}, library=library)
     return Setting(subject, chosen(subject, optimizer, None), schedules=True)
 
 
