@@ -132,6 +132,16 @@ def core(arithmetic: Arithmetic, **case: Any) -> Sides:
     yield run.compared("Σ w E[g·(ψ − φ)]/w_{1:T}", gaps, linear)
 
 
+@st.composite
+def _far_from_the_kink(draw: st.DrawFn) -> Case:
+    """The loss is linear along the whole run and φ is where ψ ends, so convexity costs nothing."""
+    d, steps = draw(st.integers(2, 4)), draw(st.integers(3, 8))
+    loss = {"loss": "absolute", "slopes": 5 + draw(ms.real_arrays(1, 1, d))}
+    points = {"start": np.zeros(d), "comparator": np.zeros(d), "from_end": True}
+    weights = draw(ms.weight_sequences(steps))
+    return draw(_PLAIN) | loss | points | {"offsets": np.full((1, 1), 1e5), "weights": weights}
+
+
 @law(
     "last.implicit",
     "With η_t = w_t·w_{t+1:T}/w_{1:T}: E[L(θ_T) − L(φ)] ≤ E[R²Λ_T + Σ w_t² q_t]/(2w_{1:T}) for "
@@ -139,6 +149,7 @@ def core(arithmetic: Arithmetic, **case: Any) -> Sides:
     "with tr(H_T) when H_t is monotone.",
     Search(loss_cases(_PLAIN, "weights"), share=0.7),
     Search(loss_cases(None, "weights"), share=0.3),
+    Search(_far_from_the_kink(), share=0.05),
     hypotheses=f"w_t > 0, {paths.HYPOTHESES}",
     steered=True,
 )

@@ -37,6 +37,16 @@ def _searches(monotone: bool = False, projected: bool = False) -> list[Search]:
     ]
 
 
+@st.composite
+def _straight_runs(draw: st.DrawFn) -> Case:
+    """All gradients point one way and φ is the end, so that the first point is the furthest."""
+    d, steps = draw(st.integers(2, 4)), draw(st.integers(3, 8))
+    gradients = np.outer(draw(ms.weight_sequences(steps)), 5 + draw(ms.real_arrays(d)))
+    run = {"start": np.zeros(d), "gradients": gradients, "rates": draw(ms.weight_sequences(steps))}
+    method = draw(cases.methods(cases.EVERY_OPTIMIZER, plain=True))
+    return method | run | {"comparator": np.zeros(d), "from_end": True}
+
+
 def _real_cases(data: Dataset, monotone: bool = False) -> Iterator[Case]:
     for case in cases.real_runs(data):
         if never_falls(case) or not monotone:
@@ -86,6 +96,7 @@ def _pathwise(
     "regret.variation",
     "2 Σ η_t g_t·(θ_t − φ) ≤ R²Λ_T + Σ η_t² q_t for any φ, where R = max ‖θ_t − φ‖.",
     *_searches(),
+    Search(_straight_runs(), share=0.05),
     hypotheses=_HYPOTHESES,
     steered=True,
     real_cases=_real_cases,
