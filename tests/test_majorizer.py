@@ -45,7 +45,7 @@ def test_a_true_surrogate_passes(example):
         ({"curvature": 0.5}, {"dominance", "descent"}),
         ({"offset": np.nan}, {"touching", "dominance", "descent"}),
     ],
-    ids=str,
+    ids=lambda value: str(sorted(value) if isinstance(value, set) else value),
 )
 def test_each_fault_fails_its_own_property(fault, properties):
     assert failed(check_majorizer(objective, bound(**fault), np.zeros(2))) == properties
