@@ -34,7 +34,7 @@ def test_laws_lists_the_registry(tmp_path):
 
 def test_a_refutation_is_printed_saved_and_replayed(tmp_path):
     run = majorant(
-        "verify", "--law", "false.*", "--profile", "quick", "--out", "my run", cwd=tmp_path
+        "verify", "--law", "false.trace*", "--profile", "quick", "--out", "my run", cwd=tmp_path
     )
     report = json.loads((tmp_path / "my run" / "report.json").read_text(encoding="utf-8"))
     [result] = report["laws"]

@@ -166,7 +166,7 @@ class Subject:
             usual = USUAL | {"betas": (USUAL["beta1"], USUAL["beta2"])}
             needed = [k for k, v in self._parameters.items() if v is inspect.Parameter.empty]
             keywords = {key: usual[key] for key in needed if key in usual} | self.options
-            with suppress(Exception):
+            with suppress(Exception, SystemExit):
                 made = self.make([torch.zeros(2, 2, requires_grad=True)], **keywords)
                 if isinstance(made, torch.optim.Optimizer):
                     return "torch"

@@ -39,7 +39,7 @@ def heights(
 
 
 def rising(H: Rounded, diagonal: bool) -> Comparison:
-    least = -(-matrices.eigenvalues(H[1:] - H[:-1], diagonal)).max(-1)
+    least = -(-matrices.eigenvalues(matrices.increments(H, diagonal), diagonal)).max(-1)
     return Comparison("0 ≤ λ_min(H_t − H_{t−1})", 0 * least.exact(), "≤", least, len(H) >= 2)
 
 
