@@ -55,4 +55,8 @@ def test_laws_catch_fault(fault, tmp_path):
         # The result must be found wrong: a fault that merely crashes would show nothing.
         wrong = failure["cause"] in ("implementation", "unsteady")
         assert wrong or re.search("is not finite|AscentError", failure["label"])
-        assert judge(law, casefile.load(file)[1]).status == "holds"
+        unfaulted = judge(law, casefile.load(file)[1])
+        if law.false and unfaulted.failure:
+            assert unfaulted.failure.cause == "statement"
+        else:
+            assert unfaulted.status in ("holds", "not-applicable")

@@ -12,8 +12,11 @@ from majorant_verify.search import PROFILES, check_law
 
 report = Report(0, "release", "default", [])
 for law in map(all_laws().get, sys.argv[1:]):
-    unshrunk = replace(PROFILES["release"], shrink_seconds=0)
-    result = check_law(law, unshrunk, report.seed, law.real_cases and default_dataset())
+    for profile in ("quick", "release"):
+        unshrunk = replace(PROFILES[profile], shrink_seconds=0)
+        result = check_law(law, unshrunk, report.seed, law.real_cases and default_dataset())
+        if result.verdict == "violated":
+            break
     if result.found:
         result.counterexample = f"{law.id}.json"
         casefile.save(Path(result.counterexample), law.id, result.found)

@@ -51,7 +51,7 @@ def show_summary(console: Console, report: Report, folder: Path) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column("law", no_wrap=True)
     table.add_column("verdict", no_wrap=True)
-    for heading in ("cases", "real", "undecided", "tightness", "time"):
+    for heading in ("cases", "real", "undec.", "tightness", "time"):
         table.add_column(heading, justify="right", no_wrap=True)
     for law in report.laws:
         counts = [str(n or "") for n in (law.real_cases, law.undecided)]

@@ -59,7 +59,8 @@ def judge(law: Law, case: Case) -> Outcome:
         outcome = replace(outcome, cleared=outcome.status == "holds")
     if outcome.failure and not outcome.failure.exception and law.about == "theorem":
         exact = evaluate(law, case, Arithmetic.ORACLE)
-        if exact.failure and not exact.failure.exception:
+        # If the oracles fail only a later comparison, the code has a fault of its own.
+        if exact.failure and exact.failure.label == outcome.failure.label:
             return replace(exact, failure=replace(exact.failure, cause="statement"))
     return outcome
 

@@ -193,6 +193,8 @@ def projected(arithmetic: Arithmetic, **case: Any) -> Sides:
     theta = run.descent.thetas if walk.name else run.descent.drifted
     excess = domain.excess(theta.computed_in(walk.dtype).stored())
     yield Comparison("how far θ is outside the set ≤ 0", excess, "≤", 0 * excess, False)
+    steps = run.promises.steps
+    yield Comparison("ψ = the nearest point", steps.after.exact(), "=", steps.expected, False)
     diameter = yield from arithmetic.checked(
         "the diameter",
         lambda: library_domain(domain).diameter(case["start"]),
@@ -201,7 +203,7 @@ def projected(arithmetic: Arithmetic, **case: Any) -> Sides:
     stored = radius_of(run.psi.computed_in(walk.dtype).stored() - run.phi)
     yield Comparison("max ‖ψ_t − φ‖ ≤ the diameter", stored, "≤", diameter, False)
     # That makes the bound at the measured radius the stronger claim.
-    terms = terms_of(walk, run.promises.steps, run.phi)
+    terms = terms_of(walk, steps, run.phi)
     gaps = run.gaps.widened(terms.rounding / run.weights.floats.sum())
     yield from run.bounded("last_implicit", case, run.radius, gaps)
 
