@@ -268,3 +268,14 @@ def test_the_exact_oracle_agrees_with_the_known_fixed_point_with_ties():
     assert svm.objective(svm.downhill(end)) < Fraction(9, 2)
     best = svm.minimiser([False, False, False, True], end.b)
     assert (best, svm.objective(best), svm.downhill(best)) == ((2, 1), 4, best)
+
+
+@pytest.mark.parametrize(("noise", "threshold"), [(1, 0), (0, 0), (1, 5)])
+def test_a_tall_problem_started_from_a_sample_has_the_same_optimum(noise, threshold, monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((110_000, 4))
+    y = X[:, 0] + noise * random.standard_normal(len(X)) > threshold
+    sampled = HingeSVC().fit(X, y)
+    monkeypatch.setattr("majorant.svm.solver._TALL_ROWS", np.inf)
+    assert sampled.duality_gap_ <= sampled.tol
+    assert sampled.objective_ == pytest.approx(HingeSVC().fit(X, y).objective_, rel=sampled.tol)

@@ -157,7 +157,7 @@ def test_svm_equals_the_hosts(model, layout, rows, features, classes):
 
 
 def test_the_svm_leaves_the_rows_on_the_device():
-    X, y = make_classification(20_000, 20, random_state=0)
+    X, y = make_classification(110_000, 20, random_state=0)
     cupy.traffic.clear()
     mj.svm.HingeSVC().fit(cupy.asarray(X), y)
     assert cupy.traffic["downloaded"] < X.size / 4

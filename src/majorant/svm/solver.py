@@ -20,6 +20,8 @@ _WARM_RADIUS = 1.0
 # Beyond this ratio of a round's curvature to the regulariser's, the first round takes many steps.
 _FIRST_STIFFNESS = 1e4
 _IDLE_ROUNDS = 12
+_TALL_ROWS, _TALL_RATIO, _THINNING = 100_000, 500, 10
+_ROUGH_GAP = 1e-2
 _SHARPENING_STEPS = 100
 
 
@@ -117,10 +119,16 @@ def solve(
             return _Record(problem, _Point(0 * start.w, b, 1 - y * b)).solution(preferred, 0)
     record.offer_primal(_Point(0 * start.w, 0.0, np.ones_like(y)))
 
-    w, b, residuals = record.point
     alpha = np.clip(start.alpha, problem.lower, problem.upper)
+    if rough := None if alpha.any() else _from_a_sample(problem, start, max_steps):
+        b = rough.intercept + float(data.shift @ rough.w)
+        record.offer_primal(_Point(rough.w, b, rough.residuals))
+        alpha = _pulls(problem, record.point.residuals)
+
+    w, b, residuals = record.point
     dual_w, warm = problem.dual_w(alpha), bool(alpha.any())
     sigma, radius = _first_sigma(problem, warm), _WARM_RADIUS if warm else np.inf
+    sigma /= _SIGMA_GROWTH if rough else 1
     steps = idle_rounds = 0
     # A little under `tol`, which the last move of the intercept must not round past.
     while (gap := record.gap) > 0.9 * tol and steps < max_steps and idle_rounds < _IDLE_ROUNDS:
@@ -130,7 +138,9 @@ def solve(
         steps += max(done.steps, 1)
         w, b, before = done.w, done.b, residuals
         residuals = data.residuals(y, w, b)
-        radius = float(np.abs(residuals - before).max())
+        moves = abs(residuals - before)
+        # After a sample's solution few rows change sides, and the largest move is a rare row's.
+        radius = float(moves.mean() if rough else moves.max())
         record.offer_primal(_Point(w, b, residuals))
         if done.finished:
             alpha[work.rows] = done.alpha
@@ -148,6 +158,23 @@ def solve(
         warming_up = done.finished and sigma <= _WARM_SIGMA
         idle_rounds = 0 if record.gap < gap or warming_up else idle_rounds + 1
     return record.solution(preferred, steps)
+
+
+def _from_a_sample(problem: Problem, start: Solution, max_steps: int) -> Solution | None:
+    """A rough solution of a tall problem, from a few of its rows at a higher cost."""
+    data, live = problem.data, int((problem.upper > problem.lower).sum())
+    if live < max(_TALL_ROWS, _TALL_RATIO * data.features):
+        return None
+    chosen = np.random.default_rng(live).random(data.count) < 1 / _THINNING
+    factors = data.placed(_THINNING * chosen)
+    sample = replace(problem, lower=factors * problem.lower, upper=factors * problem.upper)
+    return solve(sample, start, _ROUGH_GAP, max_steps, start.intercept)
+
+
+def _pulls(problem: Problem, residuals: Array) -> Array:
+    """Multipliers that suit these residuals, with a ramp where the hinge has its kink."""
+    share = np.clip(0.5 + residuals, 0, 1)
+    return problem.balanced(problem.lower + share * (problem.upper - problem.lower))
 
 
 def _first_sigma(problem: Problem, warm: bool) -> float:
