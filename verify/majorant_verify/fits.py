@@ -102,7 +102,8 @@ def fit(
 
 def _require_true_warnings(messages: list[str], svm: Svm, last: Stage, model: Any) -> None:
     expected = {"duality gap": last.gap > model.tol}
-    scores = (last.point.margins * svm.y)[svm.costs.floats > 0]
+    # The library reads a score off its residual, 1 − u.
+    scores = ((1 - (1 - last.point.margins)) * svm.y)[svm.costs.floats > 0]
     if hasattr(model, "outliers_") and (abs(scores.floats) > SAFETY * scores.error).all():
         expected["collapsed"] = len(np.unique(scores.floats > 0)) == 1
     for topic, due in expected.items():
