@@ -121,3 +121,14 @@ def test_every_method_finds_the_positive_part_of_hard_spectra(d, dtype):
             assert abs(mj.envelope(H)[:, 1] / scale - expected).max() <= allowed
             tops = np.maximum(spectra, 0).max(axis=1)
             assert abs(mj.positive_variation(H) / scale - tops).max() <= allowed
+
+
+@pytest.mark.parametrize("huge", [np.float32(3e38), np.float64(1e308)])
+def test_an_envelope_that_fits_is_found_though_its_eigenvalue_does_not(huge):
+    H = np.array([np.zeros((3, 3)), np.full((3, 3), huge)], huge.dtype)
+    np.testing.assert_allclose(mj.envelope(H), H, rtol=8 * np.finfo(huge.dtype).eps)
+    if huge.dtype == np.float32:
+        assert mj.positive_variation(H) == pytest.approx(3 * float(huge))
+    else:
+        with pytest.raises(OverflowError, match="overflows"):
+            mj.positive_variation(H)
