@@ -1,0 +1,82 @@
+"""`majorant check`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from majorant_verify import display
+from majorant_verify.checking.api import prepared
+from majorant_verify.checking.specs import RULES
+from majorant_verify.checking.trial import DEFAULT_DTYPES, KINDS
+from majorant_verify.commands.common import (
+    INTERRUPTED,
+    Assignments,
+    Seed,
+    import_from_here,
+    input_errors,
+    parse_options,
+)
+
+
+def check(
+    subject: Annotated[
+        str, typer.Argument(metavar="MODULE:NAME", help="The optimizer, such as torch.optim:Adam.")
+    ],
+    spec: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help=f"{', '.join(RULES)}, or MODULE:NAME of a reference."),
+    ] = None,
+    variant: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A departure from torch's rule.")
+    ] = None,
+    assignments: Assignments = None,
+    dtype: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Check these dtypes.", show_default="float64, float32"),
+    ] = None,
+    refuses: Annotated[
+        list[str] | None, typer.Option(metavar="KIND", help=f"It may raise on: {', '.join(KINDS)}.")
+    ] = None,
+    large: Annotated[bool, typer.Option("--large", help="Go past 2³¹ elements.")] = False,
+    schedules: Annotated[bool, typer.Option("--schedules", help="Vary the rate.")] = False,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="CHECK", help="Run only these checks.")
+    ] = None,
+    library: Annotated[
+        str | None, typer.Option(metavar="NAME", help="numpy, cupy, torch or optax.")
+    ] = None,
+    device: Annotated[str | None, typer.Option(metavar="NAME", help="A torch device.")] = None,
+    seed: Seed = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where to write.", show_default="under .majorant"),
+    ] = None,
+) -> None:
+    """Check an optimizer of NumPy, CuPy, torch or optax."""
+    console = display.new_console()
+    import_from_here()
+    with input_errors():
+        checker, checks = prepared(
+            subject,
+            spec,
+            variant=variant,
+            options=parse_options(assignments),
+            dtypes=dtype or DEFAULT_DTYPES,
+            refuses=refuses or (),
+            large=large,
+            schedules=schedules,
+            checks=only,
+            library=library,
+            device=device,
+            seed=seed,
+            out=out,
+        )
+        report = checker.report
+        console.print(report.heading(), soft_wrap=True)
+        with suppress(KeyboardInterrupt):
+            for result in checker.run(checks):
+                console.print(report.row(result), style=display.colour(result), soft_wrap=True)
+    console.print(report.conclusion(), soft_wrap=True)
+    raise typer.Exit(0 if report.ok else 1 if report.complete else INTERRUPTED)
