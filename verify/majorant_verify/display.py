@@ -15,6 +15,7 @@ from scipy import sparse
 from majorant_verify.judge import CAUSES, Failure
 from majorant_verify.law import Case, Law
 from majorant_verify.report import LawResult, Report, Verdict
+from majorant_verify.text import printable
 
 _COLOURS = {Verdict.HOLDS: "green", Verdict.REFUTED: "green"}
 _COLOURS |= {Verdict.SKIPPED: "yellow", Verdict.NOT_APPLICABLE: "yellow"}
@@ -86,11 +87,6 @@ def sides(failure: Failure) -> list[str]:
         f"  left  = {failure.left!r}",
         f"  right = {failure.right!r}   (rounding allows {failure.tolerance:.2g})",
     ]
-
-
-def printable(text: str) -> str:
-    """Escape what a terminal would obey, since names and messages may be anybody's."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def _full_statement(law: Law) -> str:

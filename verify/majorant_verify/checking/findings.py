@@ -11,6 +11,7 @@ from majorant_verify.checking import preconditioner
 from majorant_verify.checking.claims import Mismatch, working_dtype
 from majorant_verify.checking.trial import Trial
 from majorant_verify.report import LawResult, Verdict
+from majorant_verify.text import printable
 
 _ANSWERS = {Verdict.HOLDS: True, Verdict.REFUTED: False, Verdict.VIOLATED: False}
 _SHOWN_TENSORS = 4
@@ -68,7 +69,7 @@ class Finding:
             command = shlex.join(["majorant", "replay", str(self.counterexample), *self.naming])
             lines.append(f"Replay: {command}")
             lines.append(f"Script: {self.script}")
-        return display.printable("\n".join(f"  {line}" for line in lines))
+        return printable("\n".join(f"  {line}" for line in lines))
 
 
 @dataclass(repr=False)
@@ -128,13 +129,13 @@ class CheckReport:
     def heading(self) -> str:
         against = f"against {self.spec}" if self.spec else "with no spec"
         text = f"{self.subject} ({self.library}) {against}. Seed {self.seed}.\n{self.settings}"
-        return display.printable(text)
+        return printable(text)
 
     @staticmethod
     def row(result: LawResult) -> str:
         count = f"{result.cases} case{'s' * (result.cases != 1)}"
         detail = count if result.found or not result.reason else result.reason
-        return display.printable(f"  {result.id:<13} {result.verdict:<15} {detail}")
+        return printable(f"  {result.id:<13} {result.verdict:<15} {detail}")
 
     def conclusion(self) -> str:
         lines, seen = [], dict[tuple[bytes, str], str]()
@@ -156,7 +157,7 @@ class CheckReport:
         headline = "PASSED" if self.ok else "FAILED" if self.complete else "INTERRUPTED"
         lines.append(f"{headline}: {counted or 'no check finished'}. Seed {self.seed}.")
         lines += [f"Report: {self.folder / 'report.json'}"] if self.folder else []
-        return display.printable("\n".join(lines + ["Testing is evidence, not proof."] * self.ok))
+        return printable("\n".join(lines + ["Testing is evidence, not proof."] * self.ok))
 
     def _answer(self, check: str) -> bool | None:
         raised = any(f.check == check and f.mismatch.form is None for f in self.findings)

@@ -12,6 +12,7 @@ import typer
 
 from majorant_verify import display
 from majorant_verify.errors import InputError
+from majorant_verify.text import printable
 
 INTERRUPTED = 130
 
@@ -54,5 +55,5 @@ def input_errors() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        display.new_console(stderr=True).print(display.printable(f"error: {error}"), soft_wrap=True)
+        display.new_console(stderr=True).print(printable(f"error: {error}"), soft_wrap=True)
         raise typer.Exit(2) from None
