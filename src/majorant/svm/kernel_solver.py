@@ -66,14 +66,17 @@ class KernelSolver:
             point, made = self._refined(boxes, point, tol, self._max_updates - updates)
             updates += max(made, self._sweep)
 
+        certificate = point.alpha  # The points below are not feasible for the dual.
         if gap > tol:
-            point = min(point, self._stretched(boxes, point, tol), key=partial(_ceiling, boxes))
+            wider = self._with_best_intercept(boxes, self._stretched(boxes, point, tol), preferred)
+            point = min(point, wider, key=partial(_ceiling, boxes))
         if rival.w.any():
             rival = self._with_best_intercept(boxes, rival, preferred)
             point = min(point, rival, key=lambda candidate: candidate.value)
         # Only a kernel that is not positive semidefinite can put the dual above the primal.
         ends = (_ceiling(boxes, point) + boxes.constant, floor + boxes.constant)
-        return replace(point, gap=relative_gap(max(ends), min(ends)), steps=updates // self._sweep)
+        gap, steps = relative_gap(max(ends), min(ends)), updates // self._sweep
+        return replace(point, alpha=certificate, gap=gap, steps=steps)
 
     def _by_libsvm(self, boxes: Boxes) -> tuple[Array, int]:
         beta, live, kernel = np.zeros(len(boxes.y)), np.flatnonzero(boxes.upper), self._kernel
@@ -118,8 +121,7 @@ class KernelSolver:
         """With a huge C and no loss, margins a rounding short of 1 can be the whole gap."""
         factor = 1 + tol / 8 + 2 * point.margin_error
         residuals = 1 - factor * (1 - point.residuals)
-        wider = self._point(boxes.y, factor * point.w, factor * point.intercept, residuals)
-        return self._with_best_intercept(boxes, wider, wider.intercept)
+        return self._point(boxes.y, factor * point.w, factor * point.intercept, residuals)
 
     def _with_best_intercept(self, boxes: Boxes, point: Solution, preferred: float) -> Solution:
         b = boxes.best_intercept(point.intercept, point.residuals, preferred, point.margin_error)

@@ -27,6 +27,8 @@ OPTIMIZERS: dict[str, tuple[Any, float]] = {
 # The iterate of step t has a weight of about t to this power in the average.
 _RECENCY = 8
 _LARGEST_DRIFT = 2.0
+# The regulariser's gradient grows as 1/scale², and its square has to stay finite.
+_LEAST_SCALE = 1e-50
 
 
 class Settings(NamedTuple):
@@ -61,7 +63,7 @@ class State:
     def units(self) -> Array:
         """(w, b) divided by θ."""
         spread = np.sqrt(self.squares / np.maximum(self.entries, 1))
-        return np.append(1 / np.where(spread > 0, spread, 1), 1.0)
+        return np.append(1 / np.where(spread > _LEAST_SCALE, spread, 1), 1.0)
 
 
 class Descent:
