@@ -79,6 +79,8 @@ def _numerical(node, parents):
         return
     if isinstance(node, ast.Call) and ast.unparse(node.func).startswith(("_checks.", "warnings.")):
         return
+    if isinstance(node, ast.keyword) and node.arg == "strict":  # An assertion inside `zip`.
+        return
     if parents:
         yield node, parents
     refuses = isinstance(node, ast.If) and isinstance(node.body[-1], ast.Raise)
@@ -106,7 +108,7 @@ def _changes(node):
             yield node.operand
         case ast.Constant(value=bool(value)):
             yield but(value=not value)
-        case ast.Constant(value=int(value) | float(value)):
+        case ast.Constant(value=int(value) | float(value)) if value + 1 != value:
             yield but(value=value + 1)
         case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
             if name in _OPPOSITES:

@@ -16,6 +16,8 @@ import tempfile
 import time
 import tomllib
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from fnmatch import fnmatch
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,44 +31,50 @@ LABELS = Path(__file__).with_name("mutation_labels.toml")
 _DIAGONAL = "step.reference check.diagonal"
 _DENSE = "step.dense variation.adagrad variation.shampoo envelope.diagonal"
 _SPECTRAL = "variation.value envelope.dominates envelope.certificate envelope.diagonal"
+_RECORD = "step.resume regret.scope"
+_DOMAIN = "step.domain regret.projected last.projected"
 _SOLVER = "svm.stage svm.descent svm.finite"
+_FIT = f"{_SOLVER} svm.classes svm.kernel"
 # The numerical core, with the laws that bear on each file.
 LAWS = {
-    "_metric.py": "regret.projected last.projected step.dense",
+    "_metric.py": f"{_DOMAIN} step.dense step.resume regret.momentum variation.shampoo",
     "_spectral/__init__.py": f"{_SPECTRAL} step.dense",
     "_spectral/jacobi.py": _SPECTRAL,
     "_spectral/tridiagonal.py": _SPECTRAL,
-    "bounds.py": "regret.trace regret.variation regret.momentum regret.convex last.implicit "
-    "last.explicit last.linear-decay last.projected average.expected",
-    "domains.py": "regret.projected last.projected regret.reddi",
-    "mm.py": "mm.descent svm.descent",
-    "monotone.py": f"{_SPECTRAL} variation.lower",
-    "schedules.py": "last.weights last.linear-decay last.implicit",
-    "optim/base.py": f"{_DIAGONAL} step.dense regret.projected regret.momentum",
-    "optim/dense.py": f"{_DENSE} regret.projected",
-    "optim/diagonal.py": f"{_DIAGONAL} regret.projected regret.momentum",
-    "optim/host.py": _DIAGONAL,
+    "bounds.py": "regret.trace regret.variation regret.momentum regret.convex regret.scope "
+    "last.implicit last.explicit last.linear-decay last.projected average.expected",
+    "domains.py": f"{_DOMAIN} regret.reddi false.euclidean-projection",
+    "mm.py": "mm.descent mm.loop svm.descent",
+    "monotone.py": f"{_SPECTRAL} variation.lower step.dense",
+    "schedules.py": "last.weights last.linear-decay last.refined last.implicit",
+    "optim/base.py": f"{_DIAGONAL} {_RECORD} step.dense regret.projected regret.momentum",
+    "optim/dense.py": f"{_DENSE} {_RECORD} regret.projected",
+    "optim/diagonal.py": f"{_DIAGONAL} {_RECORD} regret.projected regret.momentum",
+    "optim/host.py": f"{_DIAGONAL} step.resume regret.momentum",
     "optim/kernels.py": _DIAGONAL,
-    "optim/last_iterate.py": "last.coupling last.core last.projected",
-    "optim/presets.py": f"{_DIAGONAL} step.dense",
-    "optim/rank_one.py": "step.dense",
-    "optim/recipe.py": f"{_DIAGONAL} variation.value regret.reddi",
+    "optim/last_iterate.py": "last.coupling last.core last.projected step.resume",
+    "optim/presets.py": f"{_DIAGONAL} step.dense regret.scope",
+    "optim/rank_one.py": "step.dense variation.adagrad",
+    "optim/recipe.py": f"{_DIAGONAL} {_RECORD} variation.value regret.reddi step.dense",
     "optim/roots.py": _DENSE,
     "optim/rule.py": _DIAGONAL,
-    "optim/tiles.py": "step.dense",
+    "optim/tiles.py": "step.dense step.resume",
+    "svm/classifier.py": "svm.classes svm.kernel",
     "svm/direction.py": _SOLVER,
-    "svm/estimators.py": f"{_SOLVER} svm.invariance svm.sparsity svm.local-minimum",
-    "svm/loss.py": "svm.loss mm.majorizes svm.tighter svm.stage",
+    "svm/estimators.py": f"{_FIT} svm.invariance svm.sparsity svm.local-minimum",
+    "svm/kernel.py": "svm.kernel svm.stage",
+    "svm/kernel_solver.py": "svm.kernel",
+    "svm/loss.py": "svm.loss mm.majorizes svm.tighter svm.stage svm.local-minimum svm.ties",
     "svm/multipliers.py": _SOLVER,
     "svm/newton.py": _SOLVER,
-    "svm/problem.py": _SOLVER,
-    "svm/rows.py": f"{_SOLVER} svm.invariance",
-    "svm/solver.py": _SOLVER,
-    "svm/targets.py": "svm.stage svm.invariance",
-    "svm/truncation.py": f"{_SOLVER} svm.local-minimum svm.sparsity svm.ties",
+    "svm/problem.py": f"{_SOLVER} svm.kernel svm.invariance",
+    "svm/rows.py": f"{_SOLVER} svm.invariance svm.local-minimum svm.streaming",
+    "svm/solver.py": f"{_SOLVER} svm.invariance mm.majorizes",
+    "svm/stochastic.py": "svm.streaming",
+    "svm/streaming.py": "svm.streaming",
+    "svm/targets.py": "svm.stage svm.classes svm.invariance",
+    "svm/truncation.py": f"{_FIT} svm.local-minimum svm.sparsity svm.ties mm.descent",
 }
-# No law is about these, so all their mutants would survive. They have unit tests only.
-LAWLESS = ["svm/kernel.py", "svm/kernel_solver.py", "svm/stochastic.py", "svm/streaming.py"]
 TARGET = 0.95
 
 SAME_BEHAVIOUR = {
@@ -144,9 +152,12 @@ def killer(mutant, ids, profile, seed):
     return ""
 
 
+def laws_of(mutant):
+    return set(LAWS[mutant.file.relative_to(LIBRARY).as_posix()].split())
+
+
 def fate(mutant, laws, cache, profile, seed):
-    ids = LAWS[mutant.file.relative_to(LIBRARY).as_posix()].split()
-    ids.sort(key=lambda id: laws[id]["seconds"])
+    ids = sorted(laws_of(mutant), key=lambda id: laws[id]["seconds"])
     seconds = _SLOWDOWN * sum(laws[id]["seconds"] for id in ids)
     seconds += _STARTING_SECONDS + _COMPILING_SECONDS * mutant.compiled
     with tempfile.TemporaryDirectory() as scratch:
@@ -154,6 +165,24 @@ def fate(mutant, laws, cache, profile, seed):
         shutil.copytree(cache, own, ignore=shutil.ignore_patterns("*.nb?" * mutant.compiled))
         found = forked(own, seconds, killer, mutant, ids, profile, seed)
     return {"killer": "a crash or a timeout" if found is None else found}
+
+
+def journalled(file, calls, jobs):
+    """The result of each call, by its key. Those that the file holds are not made again."""
+    results = json.loads(file.read_bytes()) if file.exists() else {}
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"))
+    try:
+        keys = {pool.submit(*call): key for key, call in calls.items() if key not in results}
+        for future in as_completed(keys):
+            key, result = keys[future], future.result()
+            if not (result and result.get("passed", True)):
+                sys.exit(f"{key} does not pass on the library as it is")
+            results[key] = result
+            file.write_text(json.dumps(results))
+            print(key, result, flush=True)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return {key: results[key] for key in calls}
 
 
 def report(everything, fates, arguments):
@@ -172,22 +201,20 @@ def report(everything, fates, arguments):
     gaps = Counter(
         k.partition(":")[0] for k, (kind, _) in survivors.items() if kind not in SAME_BEHAVIOUR
     )
-    lawless = sum(len(list(mutants(LIBRARY / file, LIBRARY))) for file in LAWLESS)
-    return killed / changing, [
+    only = "".join(f" --file '{glob}'" for glob in arguments.file or [])
+    share = killed / changing if changing else 1.0
+    return share, [
         "# Mutation testing",
         "",
-        f"Generated by `nox -s mutation -- --seed {arguments.seed} --sample {len(fates)}`.",
+        f"Generated by `nox -s mutation -- --seed {arguments.seed} --sample {len(fates)}{only}`.",
         "A random sample of",
         f"{len(fates)} of the {len(everything)} mutants met the laws of their files, at the",
         f"{arguments.profile} profile. Checks of arguments, threads and files are not mutated.",
         "",
         f"**{killed} of the {changing} mutants that change behaviour were killed",
-        f"({killed / changing:.1%}).** That is {killed / len(fates):.1%} of the whole sample, and",
+        f"({share:.1%}).** That is {killed / len(fates):.1%} of the whole sample, and",
         f"{crashes} of the kills are crashes or timeouts. The kinds of the survivors are",
         "model-labelled, from reading the source, and are not proved.",
-        "",
-        f"No law covers {', '.join(f'`{file}`' for file in LAWLESS)}.",
-        f"Their {lawless} mutants would all survive, and are not in these figures.",
         "",
         "| kind of survivor | meaning | count |",
         "| --- | --- | ---: |",
@@ -215,6 +242,10 @@ def main():
     parser.add_argument("--sample", type=int, default=200, help="how many mutants to run")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--profile", choices=["quick", "release"], default="quick")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="mutants at a time")
+    parser.add_argument(
+        "--file", action="append", metavar="GLOB", help="only these files, such as 'svm/*'"
+    )
     parser.add_argument("--keep", type=Path, help="a folder in which a run can be resumed")
     parser.add_argument("--out", type=Path, default=ROOT / "reports")
     arguments = parser.parse_args()
@@ -222,29 +253,23 @@ def main():
     for name in ("cvxpy", "hypothesis.strategies", "numba", "sklearn.svm", "sklearn.datasets"):
         import_module(name)
 
-    everything = [mutant for file in LAWS for mutant in mutants(LIBRARY / file, LIBRARY)]
+    files = [file for file in LAWS if any(fnmatch(file, glob) for glob in arguments.file or "*")]
+    if not files:
+        parser.error(f"--file matches none of {', '.join(LAWS)}")
+    everything = [mutant for file in files for mutant in mutants(LIBRARY / file, LIBRARY)]
     # Ranked by their own keys, so that an edit of the library changes little of the sample.
     ranked = sorted(everything, key=lambda m: random.Random(f"{arguments.seed} {m.key}").random())
     sample = ranked[: arguments.sample]
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
-        cache, file = folder / "cache", folder / "journal.json"
+        cache, run = folder / "cache", (arguments.profile, arguments.seed)
         cache.mkdir(parents=True, exist_ok=True)
-        journal = json.loads(file.read_bytes()) if file.exists() else {"laws": {}, "fates": {}}
-
-        def once(section, key, function, *more):
-            if key not in journal[section]:
-                journal[section][key] = result = function(*more)
-                if not (result and result.get("passed", True)):
-                    sys.exit(f"{key} does not pass on the library as it is")
-                file.write_text(json.dumps(journal))
-                print(key, result, flush=True)
-            return journal[section][key]
-
-        ids, run = sorted(set(" ".join(LAWS.values()).split())), (arguments.profile, arguments.seed)
-        laws = {id: once("laws", id, forked, cache, 600, baseline, id, *run) for id in ids}
-        fates = {m.key: once("fates", m.key, fate, m, laws, cache, *run) for m in sample}
+        ids = sorted({id for mutant in sample for id in laws_of(mutant)})
+        calls = {id: (forked, cache, 600, baseline, id, *run) for id in ids}
+        laws = journalled(folder / "laws.json", calls, arguments.jobs)
+        calls = {mutant.key: (fate, mutant, laws, cache, *run) for mutant in sample}
+        fates = journalled(folder / "fates.json", calls, arguments.jobs)
 
     share, lines = report(everything, fates, arguments)
     (arguments.out / "mutation.md").write_text("\n".join(lines), encoding="utf-8")
