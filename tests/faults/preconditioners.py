@@ -105,5 +105,13 @@ FAULTS = [
           "momentum.gain * momentum.correction(self._steps)", "momentum.gain"),
     Fault("last.linear-decay", "weights follow 1/√q", "schedules.py",
           "shares = smooth.min() / smooth", "shares = np.sqrt(smooth.min() / smooth)"),
+    Fault("last.refined", "windows centred half a step late", "schedules.py",
+          "(lengths - 1) / 2", "lengths / 2"),
+    Fault("regret.scope", "a projection of θ passes for one of ψ", "bounds.py",
+          "run.projected and run.weights is None", "False"),
+    Fault("step.resume", "ψ is not restored", "optim/last_iterate.py",
+          "lead[...] = saved[key]", "pass"),
+    Fault("step.domain", "bounds rounded to the nearest, not inwards", "domains.py",
+          "np.where(outside, np.nextafter(values, inwards), values)", "values"),
 ]
 # fmt: on

@@ -36,5 +36,15 @@ FAULTS = [
           "float(self.history_[-1])", "self.history_[-1] - runs[0].point.solution.regulariser"),
     Fault("svm.invariance", "classes balanced without the sample weights", "svm/targets.py",
           "(class_weight, classes, totals)", "(class_weight, classes, np.bincount(codes))"),
+    Fault("svm.classes", "outliers by the whole lead, not half", "svm/estimators.py",
+          "(lead / 2 < self.delta)", "(lead < self.delta)"),
+    Fault("svm.kernel", "γ scaled without the sample weights", "svm/kernel.py",
+          "mean, squared=True), weights=weights)", "mean, squared=True))"),
+    Fault("svm.kernel", "LIBSVM's answer taken as it is", "svm/kernel_solver.py",
+          "if gap <= tol or updates", "if gap <= 1e-3 or updates"),
+    Fault("svm.streaming", "outliers judged by the iterate", "svm/stochastic.py",
+          "y, state.average[problem]", "y, iterate[problem]"),
+    Fault("mm.loop", "rounding measured against the last objective alone", "mm.py",
+          "scale = max(scale, abs(before))", "scale = abs(before)"),
 ]
 # fmt: on

@@ -129,9 +129,11 @@ def with_rotation(draw: st.DrawFn, sequences: st.SearchStrategy[Case]) -> Case:
 
 
 @st.composite
-def given_runs(draw: st.DrawFn, monotone: bool = False) -> Case:
+def given_runs(draw: st.DrawFn, monotone: bool = False, projected: bool = False) -> Case:
     """`optimizer_runs`, with any H_t ≻ 0 for the method."""
-    case = draw(sequences(dim=st.integers(1, 4), definite=True, monotone=monotone))
+    # The oracle's projection onto a box tries all of its 3^d faces.
+    dim = st.integers(1, 4 if projected else 5)
+    case = draw(sequences(dim=dim, definite=True, monotone=monotone))
     steps, d = case["H"].shape[:2]
     size = 10.0 ** np.round(np.log10(case["H"].max()))
     gradients = draw(ms.gradient_streams(d, steps, max_exponent=6)) * size
@@ -171,11 +173,23 @@ def large_sequences(draw: st.DrawFn) -> Case:
     return case | {"copies": size // case["H"].shape[-1]}
 
 
-def enlarged(H: Array, diagonal: bool, copies: int) -> Array:
-    """Block-diagonal terms of that many copies. Their Λ_T, and each block's envelope, are H's."""
+@st.composite
+def padded_sequences(draw: st.DrawFn) -> Case:
+    """Large terms with few eigenvalues that are not zero, or with many."""
+    case = draw(sequences(diagonal=False, dim=st.integers(2, 4)))
+    return case | {"copies": 100 // case["H"].shape[-1], "padded": draw(st.booleans())}
+
+
+def enlarged(H: Array, diagonal: bool, copies: int, padded: bool = False) -> Array:
+    """Block-diagonal terms of that many copies. Their Λ_T, and the last block's envelope, are H's.
+
+    If `padded`, the dense blocks before the last are zero.
+    """
     if copies == 1:
         return H
-    return np.tile(H, copies) if diagonal else np.kron(np.eye(copies, dtype=H.dtype), H)
+    if diagonal:
+        return np.tile(H, copies)
+    return np.kron(np.diag(np.arange(copies) >= padded * (copies - 1)), H)
 
 
 def real_runs(data: Dataset) -> Iterator[Case]:

@@ -1,12 +1,13 @@
 """What the α and the duality gap of an SVM's stage prove."""
 
 from collections.abc import Generator
+from typing import Any
 
 import numpy as np
 
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.fits import Stage
-from majorant_verify.law import Comparison
+from majorant_verify.fits import Stage, none_of
+from majorant_verify.law import Comparison, Sides
 from majorant_verify.oracles.svm import Point, Svm
 from majorant_verify.tolerance import SAFETY, Rounded
 
@@ -18,9 +19,8 @@ def reach(svm: Svm, stage: Stage) -> float:
     """
     value = svm.surrogate(stage.point, stage.outliers)
     excess = float(stage.gap * value.floats + SAFETY * value.error)
-    largest_norm = np.sqrt(np.bincount(svm.X.row, svm.X.data**2).max(initial=0))
     rounding = SAFETY * svm.score_error(stage.point.w.floats, stage.intercept)
-    return float(2 * largest_norm * np.sqrt(2 * excess) + rounding)
+    return float(2 * svm.largest_norm * np.sqrt(2 * excess) + rounding)
 
 
 def lowest_surrogate(svm: Svm, fixed: Stage, at: Point) -> Rounded:
@@ -46,3 +46,25 @@ def dual_bound(
     imbalance = (alpha * svm.y).sum()
     yield Comparison(f"{name}: Σ α_i y_i = 0", imbalance, "=", arithmetic.given(0))
     return svm.dual(stage.alpha, dropped).widened(imbalance.error * abs(stage.intercept))
+
+
+def claimed_minimum(arithmetic: Arithmetic, model: Any, ends: list[tuple[Svm, Stage]]) -> Sides:
+    """`local_minimum_` against what the last stage of each binary problem proves."""
+    if not model.local_minimum_:
+        proved = model.tol <= type(model)().tol and all(
+            last.gap <= model.tol
+            and not svm.misplaced(last.point, last.outliers)
+            and not svm.tied(last.point, reach=reach(svm, last)).any()
+            for svm, last in ends
+        )
+        yield none_of(arithmetic, "local minima that are not claimed", proved)
+        return
+    for svm, last in ends:
+        misplaced = svm.misplaced(last.point, last.outliers)
+        yield none_of(arithmetic, "rows on the wrong side of δ at a claimed minimum", misplaced)
+        yield none_of(arithmetic, "ties at a claimed minimum", svm.tied(last.point, surely=True))
+        yield none_of(arithmetic, "claims with a gap above tol", last.gap > model.tol)
+        doubt = (abs(last.value) * (2 * last.gap)).sqrt() * svm.width
+        clearance = abs(last.point.margins - svm.delta)[svm.costs.floats > 0]
+        label = "what the gap leaves open of a margin ≤ |u_i − δ|"
+        yield Comparison(label, doubt, "≤", clearance, False)

@@ -1,6 +1,7 @@
 """The library's bound functions on a walk, each beside the oracle's own."""
 
 from collections.abc import Generator
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -63,8 +64,12 @@ class Promises:
         rates, weights = steps.rate.floats, None
         if self._led:
             rates, weights = mj.schedules.rates_from_weights(rates), rates
-        q, variation = np.maximum(steps.q.floats, 0), walk.library_variation(steps.H)
-        return mj.bounds.Run(rates, q, variation, trace.floats, weights=weights)
+        q = np.maximum(steps.q.floats, 0)
+        return mj.bounds.Run(rates, q, self._library_variation, trace.floats, weights=weights)
+
+    @cached_property
+    def _library_variation(self) -> Array:
+        return self._walk.library_variation(self.steps.H)
 
     def _stored_H(self) -> Rounded:
         method = self._walk.method

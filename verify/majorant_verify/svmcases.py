@@ -53,6 +53,37 @@ def svm_cases(
 
 
 @st.composite
+def class_cases(draw: st.DrawFn, rows: st.SearchStrategy[int], balanced: bool = True) -> Case:
+    """Two to four classes, any of which may lack weight, and the options that give the costs."""
+    X, signs, weights = draw(ms.labelled_data(rows=rows))
+    others = st.sampled_from(draw(st.sampled_from([[0, 0, 5], [0, 5, -3], [0]])))
+    labels = np.array([0, 0, *(draw(others) for _ in signs[2:])])
+    options: dict[str, Any] = {"C": draw(ms.scales(2))}
+    choices = [None, None, [3.0], [0.5, 2.0, 0.0], *["balanced"] * balanced]
+    if class_weight := draw(st.sampled_from(choices)):
+        options["class_weight"] = class_weight
+    return {
+        "X": sparse.csr_array(X) if draw(st.booleans()) else X,
+        "y": np.where(labels, labels, signs).astype(np.int64),
+        "sample_weight": weights,
+        "options": options,
+    }
+
+
+@st.composite
+def seeded_cases(
+    draw: st.DrawFn, method: str, rows: int, features: int, density: float = 1.0
+) -> Case:
+    """Overlapping classes, in too many numbers to draw one by one."""
+    random = np.random.default_rng(draw(st.integers(0, 2**32)))
+    X, y = random.standard_normal((rows, features)), np.resize([1.0, -1.0], rows)
+    X[:, 0] += y
+    thinned = X if density == 1 else sparse.csr_array(X * (random.random(X.shape) < density))
+    data = {"X": thinned, "y": y, "sample_weight": random.uniform(0.5, 2, rows)}
+    return data | {"method": method, "options": {"C": 1.0}}
+
+
+@st.composite
 def tie_cases(draw: st.DrawFn, methods: tuple[str, ...] = ("mm", "cccp")) -> Case:
     """One feature of small integers, on which margins often equal δ exactly."""
     entries = st.integers(-3, 3)

@@ -214,12 +214,6 @@ def normwise(matrices: Rounded) -> Rounded:
     return Rounded(matrices.value, _frobenius(matrices.error)[..., None, None], matrices.dtype)
 
 
-def inverse_error(matrices: Rounded, inverses: Array) -> Array:
-    """The error of each entry of an inverse: the backward error times ‖H⁻¹‖²."""
-    norm = _frobenius(np.asarray(inverses, np.float64))
-    return np.asarray(spectral_error(matrices) * norm * norm)[..., None, None]
-
-
 def solution_error(matrices: Rounded, right: Rounded, solutions: Array, least: Array) -> Array:
     """The error of each entry of H⁻¹b: the backward errors over the least eigenvalue."""
     moved = spectral_error(matrices.computed_in(np.float64))

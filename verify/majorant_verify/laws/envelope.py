@@ -43,11 +43,12 @@ def _envelope(
     batched: bool = False,
     copies: int = 1,
     streamed: bool = False,
+    padded: bool = False,
 ) -> tuple[Rounded, Rounded]:
     """H and its envelope, as dense matrices."""
 
     def computed() -> Array:
-        result = _computed(cases.enlarged(H, diagonal, copies), diagonal, batched, streamed)
+        result = _computed(cases.enlarged(H, diagonal, copies, padded), diagonal, batched, streamed)
         last_block = slice(-H.shape[-1], None)
         return result[:, last_block] if diagonal else result[:, last_block, last_block]
 
@@ -74,6 +75,7 @@ def _cases(draw: st.DrawFn, sequences: st.SearchStrategy[Case]) -> Case:
     Search(_cases(cases.any_sequences()), share=0.9),
     Search(_cases(cases.sequences(monotone=True)), share=0.1),
     Search(_cases(cases.large_sequences()), share=0.05),
+    Search(cases.padded_sequences(), share=0.08),
 )
 def dominates(arithmetic: Arithmetic, H: Array, **form: Any) -> Sides:
     terms, envelope = _envelope(arithmetic, H, **form)
@@ -115,6 +117,7 @@ def trace_minimal(arithmetic: Arithmetic, H: Array, **form: Any) -> Sides:
     "H_t − Ĥ_{t−1}. This is the SDP's dual value, so it proves minimality at any scale.",
     Search(_cases(cases.any_sequences()), share=0.95),
     Search(_cases(cases.large_sequences()), share=0.05),
+    Search(cases.padded_sequences(), share=0.08),
 )
 def certificate(arithmetic: Arithmetic, H: Array, **form: Any) -> Sides:
     terms, envelope = _envelope(arithmetic, H, **form)

@@ -12,7 +12,7 @@ from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.oracles import bounds
 from majorant_verify.paths import Descent, expectation, loss_cases, sample_paths
-from majorant_verify.promises import Promises, radius_of, terms_of
+from majorant_verify.promises import Checked, Promises, radius_of, terms_of
 from majorant_verify.tolerance import Array, Rounded, stack
 from majorant_verify.walk import Walk, domain_of, library_domain, never_falls
 
@@ -43,10 +43,14 @@ class _Run(NamedTuple):
         label = f"E[L(θ_T) − L(φ)] ≤ {label}"
         return Comparison(label, gap, "≤", bound, steps >= 2, steps >= 3 and d >= 2)
 
-    def bounded(self, name: str, method: dict[str, Any], radius: Rounded, gaps: Rounded) -> Sides:
-        for trace in [False, True][: 1 + never_falls(method)]:
-            bound = yield from self.promises.bound(name, radius, trace)
-            yield self.compared(f"E[{name} with {'tr(H_T)' if trace else 'Λ_T'}]", gaps, bound)
+    def bounded(self, name: str, method: dict[str, Any], gaps: Rounded) -> Checked:
+        """Returns the bound with Λ_T."""
+        bound = yield from self.promises.bound(name, self.radius)
+        yield self.compared(f"E[{name} with Λ_T]", gaps, bound)
+        if never_falls(method):
+            by_trace = yield from self.promises.bound(name, self.radius, trace=True)
+            yield self.compared(f"E[{name} with tr(H_T)]", gaps, by_trace)
+        return bound
 
 
 def _run(
@@ -155,7 +159,7 @@ def _far_from_the_kink(draw: st.DrawFn) -> Case:
 )
 def implicit(arithmetic: Arithmetic, **case: Any) -> Sides:
     run = _run(arithmetic, **case)
-    yield from run.bounded("last_implicit", case, run.radius, run.gaps)
+    yield from run.bounded("last_implicit", case, run.gaps)
 
 
 @law(
@@ -172,9 +176,8 @@ def explicit(arithmetic: Arithmetic, **case: Any) -> Sides:
     if len(case["rates"]) < 2:
         raise NotApplicable("T ≥ 2")
     run = _run(arithmetic, **case)
-    yield from run.bounded("last_explicit", case, run.radius, run.gaps)
+    looser = yield from run.bounded("last_explicit", case, run.gaps)
     tighter = yield from run.promises.bound("last_implicit", run.radius)
-    looser = yield from run.promises.bound("last_explicit", run.radius)
     yield Comparison("the implicit bound ≤ the explicit one", tighter, "≤", looser, False)
 
 
@@ -205,7 +208,7 @@ def projected(arithmetic: Arithmetic, **case: Any) -> Sides:
     # That makes the bound at the measured radius the stronger claim.
     terms = terms_of(walk, steps, run.phi)
     gaps = run.gaps.widened(terms.rounding / run.weights.floats.sum())
-    yield from run.bounded("last_implicit", case, run.radius, gaps)
+    yield from run.bounded("last_implicit", case, gaps)
 
 
 @st.composite

@@ -33,7 +33,7 @@ def _searches(monotone: bool = False, projected: bool = False) -> list[Search]:
     runs = cases.optimizer_runs(methods, cases.CUBED_EXPONENT)
     return [
         Search(_with_comparator(runs, projected), share=0.7),
-        Search(_with_comparator(cases.given_runs(monotone=monotone), projected), share=0.3),
+        Search(_with_comparator(cases.given_runs(monotone, projected), projected), share=0.3),
     ]
 
 

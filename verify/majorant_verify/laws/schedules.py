@@ -1,5 +1,7 @@
 """Weights, rates, and the schedule that minimises the last-iterate bound."""
 
+from typing import Any
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -53,17 +55,16 @@ def _refinements(draw: st.DrawFn) -> Case:
 )
 def linear_decay(arithmetic: Arithmetic, q: Array, scale: float) -> Sides:
     size, costs, steps = arithmetic.given(scale), arithmetic.given(q), len(q)
-    inverses = arithmetic.given(1.0) / costs
-    least = (size / inverses.sum()).sqrt()
+    best, least = bounds.best_weights(size, costs)
     w = yield from arithmetic.checked(
         "the refined weights",
         lambda: mj.schedules.refined_weights(q, scale, window=1, floor=0),
-        least * inverses,
+        best,
     )
     rates = yield from arithmetic.checked(
         "the refined rates",
         lambda: mj.schedules.refine(q, scale, window=1, floor=0),
-        bounds.rates_from_weights(least * inverses),
+        bounds.rates_from_weights(best),
     )
     value = yield from arithmetic.checked(
         "bounds.last_implicit",
@@ -81,4 +82,39 @@ def linear_decay(arithmetic: Arithmetic, q: Array, scale: float) -> Sides:
         raise Undecided("the solver's bounds are too far apart")
     yield Comparison(
         "the bound ≤ the solver's minimum", value, "≤", solved.upper, ranked=steps >= 3
+    )
+
+
+@st.composite
+def _noisy_runs(draw: st.DrawFn) -> Case:
+    """A few levels of q in turn, for runs with one window, several, or one for each step."""
+    levels = draw(
+        st.lists(st.sampled_from([1.0, 0.0, 3.0, 10.0, 2.0**-10]), min_size=1, max_size=8)
+    )
+    q = np.resize(
+        np.repeat(levels, draw(st.integers(1, 5))), draw(st.sampled_from([7, 40, 1, 12, 61]))
+    )
+    choices = {
+        "window": st.integers(1, 9),
+        "floor": st.sampled_from([0.5, 0.0]),
+        "scale": ms.scales(6),
+    }
+    return {"q": q, "options": draw(st.fixed_dictionaries({}, optional=choices))}
+
+
+@law(
+    "last.refined",
+    "`refined_weights` gives the best weights for a smoothed q: its means over equal windows, "
+    "without the zero ones, raised to `floor` times their median and interpolated between centres.",
+    Search(_noisy_runs(), share=0.6),
+    about="code",
+)
+def refined(arithmetic: Arithmetic, q: Array, options: dict[str, Any]) -> Sides:
+    window = options.get("window", max(len(q) // 20, 1))
+    smooth = bounds.smoothed(arithmetic.given(q), window, options.get("floor", 0.01))
+    w, _ = bounds.best_weights(arithmetic.given(options.get("scale", 1.0)), smooth)
+    found = arithmetic.observe("the weights", lambda: mj.schedules.refined_weights(q, **options), w)
+    yield Comparison("the weights = those of the smoothed q", found.exact(), "=", w)
+    yield from arithmetic.checked(
+        "the rates", lambda: mj.schedules.refine(q, **options), bounds.rates_from_weights(w)
     )

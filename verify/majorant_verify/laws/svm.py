@@ -8,10 +8,10 @@ import numpy as np
 
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.certificates import dual_bound, reach
-from majorant_verify.fits import fit, fixed_point, none_of, restart
+from majorant_verify.fits import Fit, fit, fixed_point, none_of, restart
 from majorant_verify.law import Comparison, NotApplicable, Search, Sides, Undecided, law
 from majorant_verify.oracles import convex
-from majorant_verify.svmcases import real_svm_cases, svm_cases, tie_cases
+from majorant_verify.svmcases import real_svm_cases, seeded_cases, svm_cases, tie_cases
 from majorant_verify.tolerance import stack
 
 _METHODS = ("hinge", "mm", "cccp")
@@ -26,6 +26,9 @@ _MOST_QP_ROWS = 100
     "that gap, and the last stage's gap is within tolerance.",
     Search(svm_cases(_METHODS), share=1.4),
     Search(svm_cases(_METHODS, wide=True), share=0.1),
+    # The solver has methods of its own for many rows, and for many free rows and features.
+    Search(seeded_cases("hinge", rows=100_000, features=2), share=0.005),
+    Search(seeded_cases("hinge", rows=900, features=900, density=0.01), share=0.005),
     about="code",
     needs_solver=True,
     real_cases=real_svm_cases,
@@ -34,7 +37,7 @@ def stage(arithmetic: Arithmetic, **case: Any) -> Sides:
     svm, _, stages, model = fit(arithmetic, **case)
     unsolved = False
     for number, solved in enumerate(stages, 1):
-        outliers, point, _, alpha, reported, gap = solved
+        outliers, point, _, alpha, reported, gap, _ = solved
         name, value = f"stage {number}", svm.surrogate(point, outliers)
         yield Comparison(f"{name}: its reported value = its surrogate", reported, "=", value)
         claimed, dual = value * (1 - gap), (yield from dual_bound(arithmetic, svm, solved, name))
@@ -64,9 +67,13 @@ def stage(arithmetic: Arithmetic, **case: Any) -> Sides:
     real_cases=real_svm_cases,
 )
 def descent(arithmetic: Arithmetic, **case: Any) -> Sides:
+    return falling(arithmetic, fit(arithmetic, **case))
+
+
+def falling(arithmetic: Arithmetic, run: Fit) -> Sides:
     """`HingeSVC` is the case of one stage, with no truncation."""
-    svm, start, stages, model = fit(arithmetic, **case)
-    truncated = case["method"] != "hinge"
+    svm, start, stages, model = run
+    truncated = hasattr(model, "outliers_")
     objective = svm.objective if truncated else partial(svm.surrogate, outliers=stages[0].outliers)
     values = [objective(stage.point) for stage in stages]
     yield Comparison("objective_ = F", arithmetic.given(model.objective_), "=", values[-1], False)
@@ -76,7 +83,7 @@ def descent(arithmetic: Arithmetic, **case: Any) -> Sides:
 
     first = 2 if start is None else 1
     values = values if start is None else [objective(start), *values]
-    ranked = len(values) >= 3 and np.size(model.coef_) >= 2
+    ranked = len(values) >= 3 and svm.X.shape[1] >= 2
     for number, (before, after) in enumerate(pairwise(values), first):
         yield Comparison(f"F after stage {number} ≤ F before it", after, "≤", before, ranked=ranked)
     if truncated:
@@ -96,13 +103,24 @@ def descent(arithmetic: Arithmetic, **case: Any) -> Sides:
     real_cases=real_svm_cases,
 )
 def finite(arithmetic: Arithmetic, **case: Any) -> Sides:
-    svm, _, stages, model = fit(arithmetic, **case)
+    svm, _, stages, model = run = fit(arithmetic, **case)
     distinct = {stage.outliers.tobytes() for stage in stages}
     yield none_of(arithmetic, "stages that repeat a set of outliers", len(stages) - len(distinct))
     yield none_of(arithmetic, "n_iter_ − the number of stages", model.n_iter_ - len(stages))
     yield none_of(arithmetic, "runs that last until max_stages", len(stages) >= model.max_stages)
+    yield from nearest_intercepts(arithmetic, run, case.get("intercept_init", 0.0))
 
-    previous = case.get("intercept_init", 0.0)
+    last = stages[-1]
+    if not svm.misplaced(last.point, last.outliers) and not svm.tied(last.point).any():
+        first, *later = fit(arithmetic, **case | restart(last)).stages
+        if not svm.tied(last.point, reach=reach(svm, last) + reach(svm, first)).any():
+            changed = first.outliers != last.outliers
+            yield none_of(arithmetic, "outliers that a new fit from the end changes", changed)
+            yield none_of(arithmetic, "further stages of a new fit from the end", len(later))
+
+
+def nearest_intercepts(arithmetic: Arithmetic, run: Fit, previous: float) -> Sides:
+    svm, _, stages, _ = run
     for number, (outliers, point, b, *_) in enumerate(stages, 1):
         w = point.w.floats
         nearest = float(np.clip(previous, *svm.intercepts(w, outliers)))
@@ -112,14 +130,6 @@ def finite(arithmetic: Arithmetic, **case: Any) -> Sides:
         needed = needed.widened(svm.score_error(w, max(abs(b), abs(previous))))
         yield Comparison(f"stage {number}: b's move ≤ the shortest to a best b", moved, "≤", needed)
         previous = b
-
-    last = stages[-1]
-    if not svm.misplaced(last.point, last.outliers) and not svm.tied(last.point).any():
-        first, *later = fit(arithmetic, **case | restart(last)).stages
-        if not svm.tied(last.point, reach=reach(svm, last) + reach(svm, first)).any():
-            changed = first.outliers != last.outliers
-            yield none_of(arithmetic, "outliers that a new fit from the end changes", changed)
-            yield none_of(arithmetic, "further stages of a new fit from the end", len(later))
 
 
 @law(

@@ -9,7 +9,7 @@ from scipy import sparse
 import majorant_strategies as ms
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.certificates import reach
-from majorant_verify.fits import Stage, fit, none_of
+from majorant_verify.fits import Stage, as_dense, fit, none_of
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.oracles.svm import Svm
 from majorant_verify.svmcases import svm_cases
@@ -28,11 +28,7 @@ class _Changed(NamedTuple):
 
 def _changed(case: Case, change: str, H: Array | None, comparator: Array | None) -> _Changed:
     was_sparse = sparse.issparse(case["X"])
-    X, y, weights = (
-        case["X"].toarray() if was_sparse else case["X"],
-        case["y"],
-        case["sample_weight"],
-    )
+    X, y, weights = as_dense(case["X"]), case["y"], case["sample_weight"]
     sources, turn, options = np.arange(len(y)), np.eye(X.shape[1]), case["options"]
     match change:
         case "repeat":
@@ -50,8 +46,8 @@ def _changed(case: Case, change: str, H: Array | None, comparator: Array | None)
             y, turn = -y, -turn
             if isinstance(pair := options.get("class_weight"), list):
                 options = options | {"class_weight": pair[::-1]}
-    X = sparse.csr_array(X[sources]) if was_sparse != (change == "storage") else X[sources]
-    data = {"X": X, "y": y[sources], "sample_weight": weights[sources], "options": options}
+    rows = sparse.csr_array(X[sources]) if was_sparse != (change == "storage") else X[sources]
+    data = {"X": rows, "y": y[sources], "sample_weight": weights[sources], "options": options}
     return _Changed(case | data, sources, turn)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.certificates import dual_bound, lowest_surrogate, reach
+from majorant_verify.certificates import claimed_minimum, dual_bound, lowest_surrogate
 from majorant_verify.fits import Stage, fit, fixed_point, none_of
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.oracles.svm import Point, Svm
@@ -42,22 +42,9 @@ def _few_stages(draw: st.DrawFn) -> Case:
 def local_minimum(arithmetic: Arithmetic, **case: Any) -> Sides:
     svm, _, stages, model = fit(arithmetic, **case)
     last = stages[-1]
-    misplaced, solved = svm.misplaced(last.point, last.outliers), last.gap <= model.tol
+    yield from claimed_minimum(arithmetic, model, [(svm, last)])
     if not model.local_minimum_:
-        exact = solved and model.tol <= type(model)().tol
-        proved = exact and not misplaced and not svm.tied(last.point, reach=reach(svm, last)).any()
-        yield none_of(arithmetic, "local minima that are not claimed", proved)
         return
-    yield none_of(arithmetic, "rows on the wrong side of δ at a claimed minimum", misplaced)
-    yield none_of(arithmetic, "ties at a claimed minimum", svm.tied(last.point, surely=True))
-    yield none_of(arithmetic, "claims with a gap above tol", not solved)
-    # Wherever the origin is, some row is at least half the range of a column away from it.
-    width = float((svm.X.max(axis=0) - svm.X.min(axis=0)).max())
-    doubt = (abs(last.value) * (2 * last.gap)).sqrt() * width
-    clearance = abs(last.point.margins - svm.delta)[svm.costs.floats > 0]
-    yield Comparison(
-        "what the gap leaves open of a margin ≤ |u_i − δ|", doubt, "≤", clearance, False
-    )
     lowest = svm.objective(last.point) * (1 - last.gap)
     for nearby in _probes(svm, last):
         yield Comparison("F·(1 − gap) ≤ F nearby", lowest, "≤", svm.objective(nearby))

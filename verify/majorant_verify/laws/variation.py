@@ -157,7 +157,10 @@ def _with_points(draw: st.DrawFn) -> Case:
     steps, d = case["H"].shape[:2]
     # Staying put until the last step is what makes the sum large.
     points = draw(ms.real_arrays(1 if draw(st.booleans()) else steps, d)) * np.ones((steps, 1))
-    return case | {"offsets_from_phi": points, "end": draw(ms.real_arrays(d))}
+    # So does ending at φ, or reaching it before H falls.
+    points = np.vstack([points, draw(ms.real_arrays(d))])
+    points[draw(st.sampled_from([steps + 1, steps, 1])) :] = 0
+    return case | {"offsets_from_phi": points[:-1], "end": points[-1]}
 
 
 @law(

@@ -1,5 +1,9 @@
 """The right sides of the theorems. Time is the last axis, and `size` is R²Λ_T or R²·tr(H_T)."""
 
+from itertools import pairwise
+
+import numpy as np
+
 from majorant_verify.tolerance import Rounded, stack
 
 
@@ -39,3 +43,25 @@ def weights_from_rates(rates: Rounded) -> Rounded:
     for t in reversed(range(len(rates))):
         u.insert(0, u[0] + rates[t] / u[0])
     return stack([*(u[0] * rates[t] / u[t + 1] for t in range(len(rates))), u[0] * u[-1]])
+
+
+def best_weights(size: Rounded, q: Rounded) -> tuple[Rounded, Rounded]:
+    """The weights at which the implicit bound is least, and its value there."""
+    inverses = Rounded.of(1, q.precise) / q
+    least = (size / inverses.sum()).sqrt()
+    return least * inverses, least
+
+
+def smoothed(q: Rounded, window: int, floor: float) -> Rounded:
+    """As many windows as fit share the steps. With nothing but zeros, q counts as 1."""
+    edges = np.linspace(0, len(q), max(len(q) // window, 1) + 1).round().astype(int)
+    spans = [(start, stop) for start, stop in pairwise(edges) if q.floats[start:stop].any()]
+    if not spans:
+        return q + 1
+    means = stack([q[start:stop].sum() / float(stop - start) for start, stop in spans])
+    middle = np.argsort(means.floats)[[(len(spans) - 1) // 2, len(spans) // 2]]
+    means = means.maximum(means[middle].sum() / 2 * floor)
+    centres, steps = np.mean(spans, axis=1) - 0.5, np.arange(len(q))
+    shares = np.array([np.interp(steps, centres, unit) for unit in np.eye(len(spans))])
+    # A share is a difference from 1.
+    return (means[:, None] * Rounded.of(shares, q.precise).widened(q.unit * (shares > 0))).sum(0)

@@ -43,7 +43,7 @@ class Box:
         held = np.where(free, 0, np.where(choices == 1, self.lower, self.upper) - y.value)
         systems = Rounded(np.where(free[:, :, None] & free[:, None], A, np.eye(d, dtype=int)))
         pulls = np.where(free, -held @ A, 0)
-        moves = (matrices.inverse(systems).value @ pulls[..., None])[..., 0] + held
+        moves = (matrices.inverse(systems) @ pulls[..., None])[..., 0] + held
         x = np.clip(y.value + moves, self.lower, self.upper)
         descended = np.clip(x - (x - y.value) @ A, self.lower, self.upper)
         return np.asarray(x[np.argmin(abs(x - descended).max(-1))])

@@ -9,7 +9,6 @@ from majorant_verify.tolerance import (
     MP,
     Array,
     Rounded,
-    inverse_error,
     normwise,
     solution_error,
     spectral_error,
@@ -58,12 +57,11 @@ def square_norm(matrices: Rounded, vectors: Rounded, diagonal: bool) -> Rounded:
     return (vectors * apply(matrices, vectors, diagonal)).sum(-1)
 
 
-def inverse(matrices: Rounded) -> Rounded:
+def inverse(matrices: Rounded) -> Array:
+    """With no bound on its error."""
     if matrices.precise:
-        values = _each(matrices, lambda matrix: MP.inverse(matrix).tolist())
-    else:
-        values = np.linalg.inv(matrices.value)
-    return Rounded(values, inverse_error(matrices, values), matrices.dtype)
+        return _each(matrices, lambda matrix: MP.inverse(matrix).tolist())
+    return np.asarray(np.linalg.inv(matrices.value))
 
 
 def increments(H: Rounded, diagonal: bool) -> Rounded:

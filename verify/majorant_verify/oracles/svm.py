@@ -15,6 +15,7 @@ TIE = 1e-6
 class Point:
     w: Rounded
     margins: Rounded
+    square_norm: Rounded
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,19 @@ class Svm:
     delta: float
     cccp: bool
 
+    @property
+    def largest_norm(self) -> float:
+        return float(np.sqrt(np.bincount(self.X.row, self.X.data**2).max(initial=0)))
+
+    @property
+    def width(self) -> float:
+        """Wherever the origin is, some row is at least half of this away from it."""
+        return float((self.X.max(axis=0) - self.X.min(axis=0)).max())
+
     def point(self, w: Array, b: float) -> Point:
         weights = Rounded.of(w, self.costs.precise)
         scores = _sum_by(self.X.row, weights[self.X.col] * self.X.data, len(self.y))
-        return Point(weights, (scores + b) * self.y)
+        return Point(weights, (scores + b) * self.y, (weights * weights).sum())
 
     def objective(self, at: Point) -> Rounded:
         return self._total(at, truncated_hinge(at.margins, self.delta))
@@ -80,15 +90,20 @@ class Svm:
 
     def dual(self, alpha: Array, outliers: Array) -> Rounded:
         multipliers = Rounded.of(alpha, self.costs.precise)
-        w = _sum_by(self.X.col, (multipliers * self.y)[self.X.row] * self.X.data, self.X.shape[1])
-        return multipliers.sum() - (w * w).sum() / 2 + self._cap * (self.costs * outliers).sum()
+        regulariser = self._square_norm(multipliers * self.y) / 2
+        return multipliers.sum() - regulariser + self._cap * (self.costs * outliers).sum()
+
+    def _square_norm(self, coefficients: Rounded) -> Rounded:
+        """‖Σ c_i x_i‖²."""
+        w = _sum_by(self.X.col, coefficients[self.X.row] * self.X.data, self.X.shape[1])
+        return (w * w).sum()
 
     @property
     def _cap(self) -> Rounded:
         return 1 - Rounded.of(self.delta, self.costs.precise)
 
     def _total(self, at: Point, losses: Rounded) -> Rounded:
-        return (at.w * at.w).sum() / 2 + (self.costs * losses).sum()
+        return at.square_norm / 2 + (self.costs * losses).sum()
 
 
 def truncated_hinge(margins: Rounded, delta: float) -> Rounded:
@@ -96,10 +111,17 @@ def truncated_hinge(margins: Rounded, delta: float) -> Rounded:
 
 
 def balancing_factors(y: Array, weights: Rounded) -> Rounded:
-    """For each row, the class weight that gives both classes half of the total weight."""
-    negative, positive = ((weights * (y == label)).sum() for label in (-1, 1))
-    own_class: Rounded = negative * (y < 0) + positive * (y > 0)
-    return weights.sum() / (2 * own_class)
+    """For each row, the class weight that gives every class with weight the same total."""
+    present = np.unique(y[weights.floats > 0])
+    own_class = weights * 0 + 1.0 * ~np.isin(y, present)
+    for label in present:
+        own_class = own_class + (weights * (y == label)).sum() * (y == label)
+    return weights.sum() / (len(present) * own_class)
+
+
+def one_against_rest(y: Array, classes: Array) -> Array:
+    """The signs of the rows in each binary problem. Two classes make one, for the second."""
+    return np.where(classes[-1 if len(classes) == 2 else 0 :, None] == y, 1.0, -1.0)
 
 
 def _sum_by(groups: Array, terms: Rounded, length: int) -> Rounded:

@@ -1,0 +1,129 @@
+"""`TruncatedSVC` with a kernel."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.utils import get_tags
+
+import majorant_strategies as ms
+from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.certificates import claimed_minimum, dual_bound
+from majorant_verify.fits import Fit, as_dense, fit_as, none_of, predictions, restated
+from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
+from majorant_verify.laws.svm import falling, nearest_intercepts
+from majorant_verify.oracles import kernels
+from majorant_verify.svmcases import seeded_cases, svm_cases
+from majorant_verify.tolerance import RESOLVED, Array
+
+_DEFAULT_STEPS = 5000
+# So many values of the kernel are not held at once.
+_MANY_VALUES = 2**20 + 2**10
+
+
+@st.composite
+def _cases(draw: st.DrawFn) -> Case:
+    case = draw(svm_cases(("mm",), starts=False))
+    size = float(abs(as_dense(case["X"])).max()) or 1.0
+    name = draw(st.sampled_from(["rbf", "poly", "rbf", "poly", "sigmoid"]))
+    gamma = draw(st.sampled_from(["scale", "scale", "auto", 0.5, 3.0]))
+    # A rule of thumb for γ presumes entries of about 1.
+    case["X"] = case["X"] if gamma == "scale" else case["X"] / size
+    case["options"] |= {
+        "kernel": name,
+        "gamma": gamma,
+        "degree": draw(st.sampled_from([2, 3, 1, 0])),
+        "coef0": draw(st.sampled_from([0.0, 1.0, 0.5, -0.5])),
+        "C": draw(ms.scales(2)),
+        "max_iter": draw(st.sampled_from([_DEFAULT_STEPS if name == "rbf" else 100] * 2 + [1])),
+    }
+    return case | {"given_as": draw(st.sampled_from(["name"] * 4 + ["precomputed", "function"]))}
+
+
+def _rbf(cases: st.SearchStrategy[Case], **more: Any) -> st.SearchStrategy[Case]:
+    def changed(case: Case) -> Case:
+        options = case["options"] | {"kernel": "rbf", "gamma": "scale"}
+        return case | {"options": options, "given_as": "name"} | more
+
+    return cases.map(changed)
+
+
+@st.composite
+def _hard_margins(draw: st.DrawFn) -> Case:
+    """Distinct rows, which the kernel parts, at a cost that magnifies the rounding of a margin."""
+    case = draw(seeded_cases("mm", rows=draw(st.integers(3, 9)), features=4))
+    return case | {"options": case["options"] | {"C": 10.0 ** draw(st.integers(6, 14))}}
+
+
+@law(
+    "svm.kernel",
+    "With a kernel, by name, as a function or precomputed, each stage's α proves its gap, F never "
+    "rises, and the scores are Σ β_i·k(x, x_i) + b. With a positive semidefinite one the gap is "
+    "within tolerance unless a low `max_iter` stops it. No other can claim a local minimum.",
+    Search(_cases(), share=0.45),
+    Search(_rbf(_hard_margins()), share=0.04),
+    Search(_rbf(seeded_cases("mm", rows=260, features=2), many_queries=True), share=0.005),
+    hypotheses='For `gamma="scale"`, the variance of the entries is zero or well above rounding.',
+    about="code",
+)
+def kernel(arithmetic: Arithmetic, given_as: str, many_queries: bool = False, **case: Any) -> Sides:
+    X, options = case["X"], case["options"]
+    rows, name = arithmetic.given(as_dense(X)), options["kernel"]
+    gamma = kernels.gamma_of(options["gamma"], rows, arithmetic.given(case["sample_weight"]))
+    if not gamma.floats > RESOLVED * gamma.error:
+        raise NotApplicable("the variance of the entries is well above rounding")
+    K, queries = (kernels.gram(points, rows, gamma, options) for points in (rows, 0.5 - rows))
+    training: Any = X
+    new: Any = 0.5 - as_dense(X)
+    if given_as == "precomputed":
+        training, new, options = K.floats, queries.floats, options | {"kernel": given_as}
+    elif given_as == "function":
+
+        def function(*points: Any) -> Array:
+            A, B = (arithmetic.given(as_dense(each)) for each in points)
+            return kernels.gram(A, B, gamma, case["options"]).floats
+
+        options = options | {"kernel": function}
+    linear = restated(arithmetic, **case)
+    svm = kernels.KernelSvm(**vars(replace(linear, X=sparse.coo_array(K.floats))), K=K)
+    semidefinite = name == "rbf" or (name == "poly" and options["coef0"] >= 0)
+    known = semidefinite and given_as == "name"
+    run = fit_as(arithmetic, svm, **case | {"X": training, "options": options}, convex=known)
+    model = run.model
+
+    if given_as == "name":
+        yield from arithmetic.checked("kernel_.gamma", lambda: model.kernel_.gamma, gamma)
+    pairwise = get_tags(model).input_tags
+    wrong = (pairwise.pairwise, not pairwise.sparse) != (given_as == "precomputed",) * 2
+    yield none_of(arithmetic, "wrong tags for scikit-learn", wrong)
+    copies = _MANY_VALUES // (len(new) * len(model.support_)) + 1 if many_queries else 1
+    new = (sparse.csr_array if sparse.issparse(training) else np.asarray)(np.tile(new, (copies, 1)))
+    features = queries[:, model.support_]
+    yield from predictions(arithmetic, model, new, np.unique(svm.y), features, model.dual_coef_)
+    yield from _stages(arithmetic, run, semidefinite)
+    yield from falling(arithmetic, run)
+    yield from nearest_intercepts(arithmetic, run, 0.0)
+    if known:
+        yield from claimed_minimum(arithmetic, model, [(svm, run.stages[-1])])
+    else:
+        yield none_of(
+            arithmetic, "claims with a kernel that may be indefinite", model.local_minimum_
+        )
+
+
+def _stages(arithmetic: Arithmetic, run: Fit, semidefinite: bool) -> Sides:
+    svm, _, stages, model = run
+    for number, stage in enumerate(stages, 1):
+        name, value = f"stage {number}", svm.surrogate(stage.point, stage.outliers)
+        yield Comparison(f"{name}: its reported value = its surrogate", stage.value, "=", value)
+        dual = yield from dual_bound(arithmetic, svm, stage, name)
+        # An indefinite kernel can make either value negative.
+        size = abs(value).maximum(abs(dual))
+        yield Comparison(
+            f"{name}: value − dual ≤ its gap", abs(value - dual), "≤", size * stage.gap
+        )
+        if semidefinite and (stage.steps < model.max_iter or model.max_iter == _DEFAULT_STEPS):
+            allowed = (size * model.tol).widened(value.error + dual.error)
+            yield Comparison(f"{name}: its gap ≤ tol", size * stage.gap, "≤", allowed)
