@@ -11,7 +11,7 @@ from sklearn.datasets import make_classification
 
 import majorant as mj
 from majorant.optim import gpu_kernels
-from majorant_verify import backend, cli
+from majorant_verify import backend, verifying
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.judge import evaluate
 from majorant_verify.law import all_laws
@@ -178,6 +178,6 @@ def test_what_the_svm_refuses():
 def test_the_check_past_32_bits_reaches_the_device(monkeypatch, tmp_path):
     monkeypatch.setattr("majorant_verify.checking.api.LARGE", 3 * CHUNK + 1)
     cupy.traffic.clear()
-    result = cli._past_32_bits(0, tmp_path)
+    result, _ = verifying.past_32_bits(0, tmp_path)
     assert (result.id, result.verdict) == ("check.large", "holds")
     assert cupy.traffic["launches"]

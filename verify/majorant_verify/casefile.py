@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +55,8 @@ def _failure(found: Counterexample) -> dict[str, Any]:
     """The failure as it is shown, with a side that JSON has no number for as text."""
     return {
         key: str(value) if isinstance(value, float) and not np.isfinite(value) else value
-        for key, value in asdict(found.failure).items()
+        for key, value in vars(found.failure).items()
+        if key != "excerpt"
     }
 
 

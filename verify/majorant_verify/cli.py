@@ -1,20 +1,52 @@
-"""The `majorant` command. It exits with 0 for a pass, 1 for a failure, 2 for a wrong call."""
+"""The `majorant` command. It exits with 0 for a pass, 1 for a failure, 2 for a wrong call.
+
+A subcommand imports what it needs when it is called, so that help and a wrong call are quick.
+"""
 
 import sys
+from contextlib import nullcontext
+from importlib import metadata
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from majorant_verify.commands.check import check
+from majorant_verify.commands.common import input_errors
 from majorant_verify.commands.replay import replay
 from majorant_verify.commands.verify import laws, verify
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+class _OneLineErrors(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # With no arguments the error is the help.
+        with input_errors() if args else nullcontext():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with input_errors():
+            return super().invoke(ctx)
+
+
+app = typer.Typer(
+    cls=_OneLineErrors, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+)
 for command in (verify, laws, check, replay):
     app.command()(command)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"majorant {metadata.version('majorant')}")
+        raise typer.Exit
+
+
 @app.callback()
-def main() -> None:
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
     """Check optimization theorems against real code."""
     # Redirected output on Windows has an encoding that lacks the symbols of the statements.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]

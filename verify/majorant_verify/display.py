@@ -1,7 +1,7 @@
 """What the command prints."""
 
 import shlex
-from collections import Counter
+import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,9 @@ from scipy import sparse
 
 from majorant_verify.judge import CAUSES, Failure
 from majorant_verify.law import Case, Law
+from majorant_verify.realdata import Dataset
 from majorant_verify.report import LawResult, Report, Verdict
+from majorant_verify.summary import counted
 from majorant_verify.text import printable
 
 _COLOURS = {Verdict.HOLDS: "green", Verdict.REFUTED: "green"}
@@ -32,20 +34,27 @@ def show_laws(console: Console, laws: Iterable[Law]) -> None:
     table.add_column("law", no_wrap=True)
     table.add_column("statement")
     for law in laws:
-        table.add_row(law.id, _full_statement(law))
+        table.add_row(law.id, assuming(claim(law), law.hypotheses))
     console.print(table)
 
 
 def show_failure(
     console: Console, law: Law, case: Case, failure: Failure, verdict: Verdict, file: Path
 ) -> None:
-    console.print(f"\n{law.id}: {verdict}", style=f"bold {_COLOURS.get(verdict, 'red')}")
-    lines = [_full_statement(law), "Input:"]
-    lines += [f"  {name} = {shown(value, len(name) + 7)}" for name, value in case.items()]
-    lines += sides(failure)
-    lines += [CAUSES[failure.cause], f"Replay: majorant replay {shlex.quote(str(file))}"]
-    for line in lines:
-        console.print(printable(f"  {line}"), soft_wrap=True)
+    statement = assuming(claim(law), law.hypotheses)
+    show_evidence(console, law.id, verdict, statement, described(case, failure, file))
+
+
+def show_evidence(console: Console, id: str, verdict: Verdict, statement: str, text: str) -> None:
+    console.print(f"\n{id}: {verdict}", style=f"bold {_COLOURS.get(verdict, 'red')}")
+    console.print(indented(f"{statement}\n{text}"), soft_wrap=True)
+
+
+def show_start(console: Console, report: Report, data: Dataset) -> None:
+    limit = f", {report.minutes:g} min" if report.minutes else ""
+    console.print(f"Seed {report.seed}, profile {report.profile}{limit}, backend {report.backend}.")
+    rows, features = data.X.shape
+    console.print(printable(f"Real data: {data.name}, {rows} rows × {features} features."))
 
 
 def show_summary(console: Console, report: Report, folder: Path) -> None:
@@ -62,17 +71,36 @@ def show_summary(console: Console, report: Report, folder: Path) -> None:
     console.print(table)
     for law in report.laws:
         if not law.passed:
-            console.print(f"{law.id} is {law.verdict}: {law.reason}", soft_wrap=True)
-    tally = Counter(law.verdict for law in report.laws)
-    counted = ", ".join(f"{count} {verdict}" for verdict, count in tally.items())
-    headline = "PASSED" if report.ok else "FAILED" if report.complete else "INTERRUPTED"
-    console.print(
-        f"{headline}: {counted or 'no law finished'}. Seed {report.seed}.",
-        style="bold green" if report.ok else "bold red",
-    )
-    console.print(f"Report: {folder / 'report.json'}", soft_wrap=True)
-    if report.ok:
-        console.print("Testing is evidence, not proof.")
+            console.print(printable(f"{law.id} is {law.verdict}: {law.reason}"), soft_wrap=True)
+    verdict, *rest = closing(report.ok, report.complete, report.laws, report.seed, folder)
+    console.print(verdict, style="bold green" if report.ok else "bold red", soft_wrap=True)
+    console.print(printable("\n".join(rest)), soft_wrap=True)
+
+
+def closing(
+    ok: bool, complete: bool, results: list[LawResult], seed: int, folder: Path | None
+) -> list[str]:
+    """The last lines of `verify` and of `check`."""
+    headline = "PASSED" if ok else "FAILED" if complete else "INTERRUPTED"
+    counts = counted(result.verdict for result in results)
+    lines = [f"{headline}: {counts or 'nothing finished'}. Seed {seed}."]
+    if folder:
+        lines += [f"Report: {folder / 'report.json'}", f"Page: {folder / 'report.html'}"]
+    return lines + ["Testing is evidence, not proof."] * ok
+
+
+def described(case: Case, failure: Failure, file: Path) -> str:
+    lines = [
+        "Input:",
+        *(f"  {name} = {shown(value, len(name) + 5)}" for name, value in case.items()),
+    ]
+    lines += sides(failure)
+    lines += [CAUSES[failure.cause], f"Replay: majorant replay {shlex.quote(str(file))}"]
+    return "\n".join(lines)
+
+
+def indented(text: str) -> str:
+    return textwrap.indent(printable(text), "  ")
 
 
 def colour(result: LawResult) -> str | None:
@@ -89,9 +117,12 @@ def sides(failure: Failure) -> list[str]:
     ]
 
 
-def _full_statement(law: Law) -> str:
-    claim = f"False claim: {law.statement}" if law.false else law.statement
-    return f"{claim} Assumes: {law.hypotheses}" if law.hypotheses else claim
+def claim(law: Law) -> str:
+    return f"False claim: {law.statement}" if law.false else law.statement
+
+
+def assuming(statement: str, hypotheses: str) -> str:
+    return f"{statement} Assumes: {hypotheses}" if hypotheses else statement
 
 
 def shown(value: Any, indent: int, dtype: bool = True) -> str:

@@ -1,7 +1,7 @@
 """Decides one case of one law."""
 
 import traceback
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +21,26 @@ CAUSES = {
 }
 
 
+_EXCERPT_REACH = 20
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The sides of a comparison around the place where it failed, for a plot."""
+
+    axis: str
+    places: Array
+    failing: int
+    left: Array
+    right: Array
+    allowed: Array
+
+    @classmethod
+    def around(cls, axis: str, index: int, left: Array, right: Array, allowed: Array) -> "Excerpt":
+        kept = np.arange(max(index - _EXCERPT_REACH, 0), min(index + _EXCERPT_REACH, len(left)))
+        return cls(axis, kept + 1, index - kept[0], left[kept], right[kept], allowed[kept])
+
+
 @dataclass(frozen=True)
 class Failure:
     label: str
@@ -29,6 +49,7 @@ class Failure:
     relation: str | None = None
     right: float | None = None
     tolerance: float | None = None
+    excerpt: Excerpt | None = field(default=None, compare=False, repr=False)
 
     @property
     def exception(self) -> str | None:
@@ -79,7 +100,8 @@ def evaluate(law: Law, case: Case, arithmetic: Arithmetic) -> Outcome:
                     i = np.argmax(np.where(failed, np.nan_to_num(excess / allowed, nan=np.inf), 0))
                     sides = (float(left[i]), comparison.relation, float(right[i]))
                     failure = Failure(comparison.label, "implementation", *sides, float(allowed[i]))
-                    return Outcome("fails", failure=failure)
+                    excerpt = Excerpt.around("entry", int(i), left, right, allowed)
+                    return Outcome("fails", failure=replace(failure, excerpt=excerpt))
                 if not decided.all():
                     undecided = f"{comparison.label}: a side is out of range"
                 used = np.max(excess / allowed, where=decided & (allowed > 0), initial=used)

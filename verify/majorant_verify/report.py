@@ -3,11 +3,12 @@
 import json
 import os
 import platform
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -78,29 +79,30 @@ class Report:
     laws: list[LawResult] = field(default_factory=list)
     complete: bool = False
     backend: str = "numpy"
+    minutes: float | None = None
 
     @property
     def failed(self) -> list[LawResult]:
-        return [law for law in self.laws if not (law.passed or self._may_skip(law))]
+        return [law for law in self.laws if not (law.passed or self.may_skip(law))]
 
     @property
     def ok(self) -> bool:
         return self.complete and not self.failed and any(law.passed for law in self.laws)
 
-    def save(self, folder: Path) -> None:
-        document = {
+    def document(self) -> dict[str, Any]:
+        return {
             "ok": self.ok,
             "complete": self.complete,
             "seed": self.seed,
             "profile": self.profile,
+            "minutes": self.minutes,
             "backend": self.backend,
             "data": self.data,
             "versions": versions(),
             "laws": [law.record() for law in self.laws],
         }
-        save_report(folder, document)
 
-    def _may_skip(self, law: LawResult) -> bool:
+    def may_skip(self, law: LawResult) -> bool:
         allowed = any(fnmatchcase(law.id, pattern) for pattern in self.allow_skip)
         return law.verdict is Verdict.SKIPPED and allowed
 
@@ -121,10 +123,12 @@ def writing(folder: Path) -> Iterator[None]:
 def write_atomically(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    draft.write_text(text, encoding="utf-8")
+    # A file name may hold a lone surrogate, whose escape is also that of JSON.
+    draft.write_text(text, encoding="utf-8", errors="backslashreplace")
     draft.replace(path)
 
 
-def versions(packages: Iterable[str] = _PACKAGES) -> dict[str, str]:
+@cache
+def versions(packages: tuple[str, ...] = _PACKAGES) -> dict[str, str]:
     found = {name: d.version for name in packages for d in metadata.distributions(name=name)}
     return {"python": platform.python_version(), **found}

@@ -1,114 +1,157 @@
-"""Checks laws in worker processes.
+"""Shares the laws out among workers, in the same way for local processes and for a cluster.
 
-Workers are used even for one job. Hypothesis mixes constants from the imported local modules into
-what it draws, so the cases of a seed are the same only if every law starts from the same imports.
+Without a time limit a law is one unit of work. With one it is a series of growing batches, and a
+free worker goes to the law that has had the least time.
 """
 
-import gc
-import multiprocessing
-import os
-import pkgutil
-import signal
-import tempfile
-import threading
+import math
+import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
-from importlib import import_module
-from typing import Any
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
 
-from hypothesis.configuration import set_hypothesis_home_dir
-from threadpoolctl import threadpool_limits
-
-from majorant_verify import backend
-from majorant_verify.law import Law, all_laws
+from majorant_verify.law import Law
 from majorant_verify.realdata import Dataset
 from majorant_verify.report import LawResult, Verdict
-from majorant_verify.search import Profile, check_law
+from majorant_verify.search import PROFILES, Profile
+from majorant_verify.tally import Batch, Tally
+from majorant_verify.worker import Unit
+
+GRACE_SECONDS = 60
+"""How long after the end a unit may still come back. One case may have kernels to compile."""
 
 _POLL_SECONDS = 0.2
-_NEEDING_A_GPU = ("majorant.optim.device", "majorant.optim.gpu_kernels")
+_LARGEST_BATCH = 16
+"""In multiples of the quick profile."""
 
-_cases_done: Any = None
+
+class Workers(Protocol):
+    def capacity(self) -> int:
+        """How many units can run at once just now."""
+
+    def submit(self, unit: Unit) -> Future[Any]: ...
+
+    def progress(self, future: Future[Any]) -> int:
+        """The cases that a running unit has seen, as far as is known."""
+
+    def collect(self, future: Future[Any]) -> Batch | None:
+        """What a finished unit saw, or None if it was lost with its worker."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    profile: Profile
+    seed: int
+    data: Dataset
+    backend: str
+    until: float = math.inf
+    """When the time is up, as a `time.time()`."""
+
+    @property
+    def timed(self) -> bool:
+        return math.isfinite(self.until)
+
+    def wanted(self, law: Law) -> int:
+        """How many cases let a law hold. Beyond those of a release, the clock sets the depth."""
+        total = self.profile.total(law)
+        return min(total, PROFILES["release"].total(law)) if self.timed else total
+
+    def unit(self, law: Law, number: int) -> Unit:
+        data = self.data if law.real_cases and number == 0 else None
+        if not self.timed:
+            return Unit(law.id, self.profile, str(self.seed), data, self.backend)
+        quick, size = PROFILES["quick"], min(number + 1, _LARGEST_BATCH)
+        profile = replace(quick, cases=size * quick.cases, solver_cases=size * quick.solver_cases)
+        return Unit(law.id, profile, f"{self.seed}/{number}", data, self.backend, self.until)
+
+
+class Update(NamedTuple):
+    result: LawResult
+    final: bool
 
 
 def run(
-    laws: Sequence[Law],
-    profile: Profile,
-    seed: int,
-    data: Dataset,
-    jobs: int,
-    on_progress: Callable[[str, int], object],
-) -> Iterator[LawResult]:
-    """Yield each law's result as it finishes. `on_progress` gets an id and its cases so far."""
-    context = multiprocessing.get_context("spawn")
-    cases_done = context.RawArray("q", len(laws))
-    with tempfile.TemporaryDirectory() as scratch:
-
-        def attempt(slots: list[int], workers: int) -> Iterator[tuple[int, LawResult | None]]:
-            others = set(multiprocessing.active_children())
-            pool = ProcessPoolExecutor(
-                workers, context, _start_worker, (cases_done, scratch, backend.current())
-            )
-            try:
-                pending: dict[Future[LawResult], int] = {}
-                for slot in slots:
-                    real = data if laws[slot].real_cases else None
-                    pending[pool.submit(_check, slot, laws[slot].id, profile, seed, real)] = slot
-                while pending:
-                    finished, _ = wait(pending, _POLL_SECONDS, FIRST_COMPLETED)
-                    for slot in pending.values():
-                        on_progress(laws[slot].id, cases_done[slot])
-                    for future in finished:
-                        died = isinstance(future.exception(), BrokenProcessPool)
-                        yield pending.pop(future), None if died else future.result()
-            finally:
-                for worker in set(multiprocessing.active_children()) - others:
-                    worker.terminate()
-                pool.shutdown(cancel_futures=True)
-
-        longest_first = sorted(range(len(laws)), key=lambda slot: -profile.total(laws[slot]))
-        lost = []
-        for slot, result in attempt(longest_first, min(jobs, len(laws))):
-            if result is None:
-                lost.append(slot)
-            else:
-                yield result
-        # One dead worker takes the pool with it. Running alone shows which law was the cause.
-        for slot in lost:
-            for _, result in attempt([slot], 1):
-                yield result or LawResult(laws[slot].id, Verdict.UNDECIDED, "its process died")
+    laws: Sequence[Law], plan: Plan, workers: Workers, on_progress: Callable[[str, int], object]
+) -> Iterator[Update]:
+    """Yield a law's result whenever it changes. `on_progress` gets an id and its cases so far."""
+    longest_first = sorted(laws, key=lambda law: -plan.profile.total(law))
+    accounts = [_Account(law, plan) for law in longest_first]
+    while accounts:
+        while waiting := [account for account in accounts if account.wants_work]:
+            if sum(len(account.running) for account in accounts) >= workers.capacity():
+                break
+            min(waiting, key=_Account.charge).start(workers)
+        if futures := [future for account in accounts for future in account.running]:
+            wait(futures, _POLL_SECONDS, FIRST_COMPLETED)
+            workers.capacity()  # Raises if no worker is left to do them.
+        elif waiting:
+            time.sleep(_POLL_SECONDS)
+        for account in list(accounts):
+            changed = account.collect(workers)
+            if final := not (account.running or account.wants_work):
+                accounts.remove(account)
+            elif account.running:
+                on_progress(account.law.id, account.cases(workers))
+            if changed or final:
+                yield Update(account.tally.result(), final)
 
 
-def _start_worker(cases_done: Any, scratch: str, backend_name: str) -> None:
-    global _cases_done
-    _cases_done = cases_done
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent stops the workers.
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    set_hypothesis_home_dir(scratch)
-    backend.use(backend_name)
-    for name in ("majorant", "majorant_strategies", "majorant_verify"):
-        for module in pkgutil.walk_packages(import_module(name).__path__, f"{name}."):
-            if module.name not in _NEEDING_A_GPU:
-                import_module(module.name)
-    # The collector would otherwise walk through all of those modules again and again.
-    gc.freeze()
-    # The order of a threaded BLAS sum would reach the search through the tightness it steers by.
-    threadpool_limits(1)
+class _Attempt(NamedTuple):
+    unit: Unit
+    first: bool
+    started: float
+    again: bool = False
 
 
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+class _Account:
+    """One law's units of work, and the time that they have had."""
+
+    def __init__(self, law: Law, plan: Plan) -> None:
+        self.law, self._plan, self.tally = law, plan, Tally(law, plan.wanted(law))
+        self.running: dict[Future[Any], _Attempt] = {}
+        self._units, self._spent, self._latest = 0, 0.0, 1.0
+
+    @property
+    def wants_work(self) -> bool:
+        if not self._plan.timed:
+            return not self._units
+        return not self.tally.settled and time.time() < self._plan.until
+
+    def charge(self) -> float:
+        """A running unit also counts for what the last one took, or all workers would pile in."""
+        now = time.time()
+        return self._spent + sum(now - a.started + self._latest for a in self.running.values())
+
+    def cases(self, workers: Workers) -> int:
+        return self.tally.result().cases + sum(map(workers.progress, self.running))
+
+    def start(self, workers: Workers) -> None:
+        unit = self._plan.unit(self.law, self._units)
+        self.running[workers.submit(unit)] = _Attempt(unit, not self._units, time.time())
+        self._units += 1
+
+    def collect(self, workers: Workers) -> bool:
+        """Take in the units that have ended, and say whether the result has changed."""
+        batches = []
+        for future, attempt in list(self.running.items()):
+            if future.done():
+                del self.running[future]
+                if batch := workers.collect(future):
+                    batch.covering &= attempt.first  # Only that one has the real data.
+                    batches.append(batch)
+                elif attempt.again:
+                    batches.append(_undecided("its process died"))
+                else:  # The worker may have been killed through no fault of the law's.
+                    self.running[workers.submit(attempt.unit)] = attempt._replace(again=True)
+            elif time.time() > self._plan.until + GRACE_SECONDS:
+                del self.running[future]
+                batches.append(_undecided(f"a case still ran {GRACE_SECONDS} s after time was up"))
+        for batch in batches:
+            self.tally.add(batch)
+            self._spent, self._latest = self._spent + batch.seconds, batch.seconds
+        return bool(batches)
 
 
-def _check(slot: int, law_id: str, profile: Profile, seed: int, data: Dataset | None) -> LawResult:
-    def count_case() -> None:
-        _cases_done[slot] += 1
-
-    _cases_done[slot] = 0
-    try:
-        return check_law(all_laws()[law_id], profile, seed, data, count_case)
-    except Exception as error:  # Building a case can fail too, and the other laws must go on.
-        return LawResult(law_id, Verdict.UNDECIDED, f"{type(error).__name__}: {error}")
+def _undecided(reason: str) -> Batch:
+    return Batch(obstacle=(Verdict.UNDECIDED, reason))

@@ -1,4 +1,4 @@
-"""Checks one law: generates its cases, shrinks what fails, and reaches a verdict."""
+"""Searches one law: generates a batch of its cases, and shrinks what fails."""
 
 import hashlib
 import itertools
@@ -19,9 +19,8 @@ from majorant_verify.judge import Outcome, evaluate, judge
 from majorant_verify.law import Case, Law, Search
 from majorant_verify.realdata import Dataset
 from majorant_verify.report import Counterexample, LawResult, Verdict
+from majorant_verify.tally import Batch, Tally
 from majorant_verify.trim import trimmed
-
-LEAST_NONTRIVIAL, MOST_UNDECIDED = 0.2, 0.01
 
 # Hypothesis repeats some cases and others do not apply, so a search runs until enough count.
 _MAX_ROUNDS = 30
@@ -29,6 +28,8 @@ _MAX_ROUNDS = 30
 _PATIENCE = 4000
 # Its hill climbing can go on for ever on attempts that it discards, and does not count.
 _ATTEMPTS_PER_EXAMPLE = 5
+# A failure that is found at the last moment is still shrunk for this many seconds.
+_LATE_SHRINKING = 5
 
 
 @dataclass(frozen=True)
@@ -47,16 +48,24 @@ class Profile:
 PROFILES = {"quick": Profile(150, 40), "release": Profile(1000, 200), "deep": Profile(20000, 4000)}
 
 
-def check_law(
+def check_law(law: Law, profile: Profile, seed: int, data: Dataset | None) -> LawResult:
+    tally = Tally(law, profile.total(law))
+    tally.add(search_law(law, profile, str(seed), data))
+    return tally.result()
+
+
+def search_law(
     law: Law,
     profile: Profile,
-    seed: int,
+    seed: str,
     data: Dataset | None,
+    until: float = math.inf,
     on_case: Callable[[], object] = lambda: None,
-) -> LawResult:
+) -> Batch:
+    """No case is drawn after `until`, which is a `time.time()` since other machines share it."""
     if law.needs_solver and (missing := [m for m in ("cvxpy", "clarabel") if not find_spec(m)]):
-        return LawResult(law.id, Verdict.SKIPPED, f"needs {' and '.join(missing)}")
-    started, check = time.perf_counter(), _Check(law, profile.shrink_seconds, on_case)
+        return Batch(obstacle=(Verdict.SKIPPED, f"needs {' and '.join(missing)}"))
+    started, check = time.perf_counter(), _Check(law, profile.shrink_seconds, until, on_case)
     for index, search in enumerate(law.searches):
         if check.found is None:
             check.generate(search, profile.quota(law, search), f"{seed} {law.id} {index}")
@@ -64,23 +73,8 @@ def check_law(
     if law.real_cases and data and not check.found:
         check.try_real_data(law.real_cases, data)
     check.trim()
-    outcomes = list(check.outcomes.values())
-    result = LawResult(
-        law.id,
-        *check.verdict(profile.total(law)),
-        cases=check.counted,
-        real_cases=check.counted - generated,
-        nontrivial=sum(outcome.nontrivial for outcome in outcomes),
-        undecided=check.statuses["undecided"],
-        not_applicable=check.statuses["not-applicable"],
-        cleared=sum(outcome.cleared for outcome in outcomes),
-        tightness=max((o.tightness for o in outcomes if o.tightness is not None), default=None),
-        tolerance_used=max((outcome.tolerance_used for outcome in outcomes), default=0.0),
-        digest=hashlib.sha256(b"".join(check.outcomes)).hexdigest()[:16],
-        found=check.found,
-    )
-    result.seconds = time.perf_counter() - started
-    return result
+    real_cases, seconds = check.counted - generated, time.perf_counter() - started
+    return Batch(check.outcomes, real_cases, check.found, not check.late, seconds)
 
 
 class _Failed(Exception):
@@ -92,22 +86,30 @@ class _RoundOver(BaseException):
 
 
 class _Check:
-    def __init__(self, law: Law, shrink_seconds: float, on_case: Callable[[], object]) -> None:
+    def __init__(
+        self, law: Law, shrink_seconds: float, until: float, on_case: Callable[[], object]
+    ) -> None:
         self._law, self._shrink_seconds, self._on_case = law, shrink_seconds, on_case
+        self._until = until
         self.outcomes: dict[bytes, Outcome] = {}
         self.statuses: Counter[str] = Counter()
         self.found: Counterexample | None = None
+        self._refutation: Counterexample | None = None
 
     @property
     def counted(self) -> int:
         return len(self.outcomes) - self.statuses["not-applicable"]
+
+    @property
+    def late(self) -> bool:
+        return time.time() > self._until
 
     def generate(self, search: Search, quota: int, name: str) -> None:
         goal, refuting = self.counted + quota, None
         for attempt in range(_MAX_ROUNDS):
             if self._law.false and not refuting and goal <= self.counted < _PATIENCE:
                 goal += max(quota, self.counted // 2)
-            if self.counted >= goal or self.found:
+            if self.counted >= goal or self.found or self.late:
                 break
             seed = int.from_bytes(hashlib.sha256(f"{name} {attempt}".encode()).digest()[:8])
             # The first examples of a round are the simplest, and have been seen before.
@@ -118,47 +120,34 @@ class _Check:
                 refuting = (seed, examples)
         if refuting and self._law.false and not self.found:
             self._round(search, *refuting, shrink=True)
+            # The time may be up before that round has come to the case again.
+            self.found = self.found or self._refutation
 
     def try_real_data(self, cases: Callable[[Dataset], Iterable[Case]], data: Dataset) -> None:
-        for case in cases(data):
+        for case in itertools.takewhile(lambda _: not self.late, cases(data)):
             if failure := self._record(case).failure:
                 self.found = Counterexample(case, failure)
                 return
 
     def trim(self) -> None:
         if self.found:
-            deadline = time.perf_counter() + self._shrink_seconds
+            deadline = self._end_of_shrinking()
 
             def still_fails(case: Case) -> bool:
-                return time.perf_counter() < deadline and self._suspect(case)
+                return time.time() < deadline and self._suspect(case)
 
             self._adopt(trimmed(self.found.case, still_fails))
 
-    def verdict(self, wanted: int) -> tuple[Verdict, str]:
-        if self.found:
-            if Verdict.of_failure(self._law, self.found.failure) is Verdict.REFUTED:
-                return Verdict.REFUTED, f"by {self.statuses['fails']} of {self.counted} cases"
-            return Verdict.VIOLATED, self.found.failure.label
-        if not self.counted:
-            return Verdict.NOT_APPLICABLE, self._commonest_reason("not-applicable")
-        if self._law.false:
-            return Verdict.UNDECIDED, "this false claim was left standing"
-        if (undecided := self.statuses["undecided"]) > MOST_UNDECIDED * self.counted:
-            return Verdict.UNDECIDED, f"{undecided} cases: {self._commonest_reason('undecided')}"
-        if self.counted < wanted:
-            return Verdict.UNDECIDED, f"only {self.counted} distinct cases of the {wanted} wanted"
-        nontrivial = sum(outcome.nontrivial for outcome in self.outcomes.values())
-        if nontrivial < LEAST_NONTRIVIAL * self.counted:
-            return Verdict.UNDECIDED, f"only {nontrivial} of {self.counted} cases were non-trivial"
-        return Verdict.HOLDS, ""
+    def _end_of_shrinking(self) -> float:
+        return min(time.time() + self._shrink_seconds, self._until + _LATE_SHRINKING)
 
     def _round(self, search: Search, seed: int, examples: int, shrink: bool) -> None:
         smallest: Case | None = None
-        attempts, deadline = itertools.count(), math.inf
+        attempts, deadline = itertools.count(), self._until
 
         def count_attempt() -> None:
             out_of_attempts = next(attempts) > _ATTEMPTS_PER_EXAMPLE * examples
-            if time.perf_counter() > deadline if self.found else out_of_attempts:
+            if time.time() > deadline or (out_of_attempts and not self.found):
                 raise _RoundOver
 
         # Every setting that Hypothesis changes when CI is set is spelled out.
@@ -182,11 +171,14 @@ class _Check:
                 outcome = self._record(case)
                 if self._law.steered and outcome.tightness is not None:
                     hypothesis.target(outcome.tightness)
+                if not outcome.failure:
+                    return
                 # Wrong code must not pass for the refutation of a false claim.
-                if not outcome.failure or (not shrink and outcome.failure.cause == "statement"):
+                if not shrink and outcome.failure.cause == "statement":
+                    self._refutation = Counterexample(case, outcome.failure)
                     return
                 self.found = Counterexample(case, outcome.failure)
-                deadline = time.perf_counter() + self._shrink_seconds
+                deadline = self._end_of_shrinking()
             elif not self._suspect(case):
                 return
             smallest = case
@@ -216,7 +208,3 @@ class _Check:
             verdicts = {Verdict.of_failure(self._law, f) for f in (failure, self.found.failure)}
             if len(verdicts) == 1:
                 self.found = Counterexample(shrunk, failure)
-
-    def _commonest_reason(self, status: str) -> str:
-        reasons = Counter(o.reason for o in self.outcomes.values() if o.status == status)
-        return reasons.most_common(1)[0][0]

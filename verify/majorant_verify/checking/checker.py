@@ -13,13 +13,14 @@ from majorant_verify.checking.findings import CheckReport, Finding
 from majorant_verify.checking.scripts import script
 from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.shrinking import shrunk
+from majorant_verify.checking.summarising import summarised
 from majorant_verify.checking.trial import KINDS, Trial
 from majorant_verify.law import NotApplicable, Undecided
+from majorant_verify.publish import publish
 from majorant_verify.report import (
     Counterexample,
     LawResult,
     Verdict,
-    save_report,
     versions,
     writing,
 )
@@ -39,7 +40,11 @@ class Checker:
 
     def run(self, checks: list[Check], write_report: bool = True) -> Iterator[LawResult]:
         """Yield each result once it is saved, so that a subject which crashes loses none."""
-        save = self._save if write_report else lambda: None
+
+        def save() -> None:
+            if write_report:
+                self._save(checks)
+
         save()
         for check in checks:
             result = self.run_one(check)
@@ -95,15 +100,16 @@ class Checker:
         # A fault that shows only now and then has been confirmed once, and that trial stands.
         return confirmed if confirmed.mismatch else found
 
-    def _save(self) -> None:
+    def _save(self, checks: list[Check]) -> None:
         if self._folder is None:
             return
         report, packages = self.report, self.setting.subject.library.packages
         names = ("ok", "complete", "seed", "matches", "positive", "monotone", "bounds")
         document = {name: getattr(report, name) for name in names} | saved.description(self.setting)
         document["versions"] = versions(("majorant", "numpy", *packages))
-        with writing(self._folder):
-            save_report(self._folder, document | {"laws": [r.record() for r in report.results]})
+        document["laws"] = [result.record() for result in report.results]
+        summary = summarised(report, self.setting, checks, document["versions"])
+        publish(self._folder, document, summary)
 
     def _trials(self, check: Check) -> Iterator[Trial]:
         count = check.count(self.setting)

@@ -1,12 +1,12 @@
 """What a check asserts about a run, and how it is decided."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from majorant_verify.checking.runs import Trace
-from majorant_verify.judge import Failure
+from majorant_verify.judge import Excerpt, Failure
 from majorant_verify.law import Comparison
 from majorant_verify.tolerance import Array, Rounded, allowance
 
@@ -58,6 +58,9 @@ class Claim(Comparison):
         failure = Failure(self.label, "implementation", *sides, float(allowed[at]))
         if self.places is None:
             return Mismatch(failure, self.form)
+        series = np.broadcast_arrays(self.left.floats, self.right.floats, allowed)
+        excerpt = Excerpt.around("step", at[0], *(values[:, at[1]] for values in series))
+        failure = replace(failure, excerpt=excerpt)
         notes = {name: float(values[at]) for name, values in self.notes.items()}
         tensor, element, column = map(int, self.places[at[1]])
         return Mismatch(failure, self.form, at[0] + 1, tensor, element, column, notes)

@@ -1,8 +1,8 @@
 """What a check found, and the report of all checks."""
 
 import shlex
-from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,8 @@ from majorant_verify import display
 from majorant_verify.checking import preconditioner
 from majorant_verify.checking.claims import Mismatch, working_dtype
 from majorant_verify.checking.trial import Trial
-from majorant_verify.report import LawResult, Verdict
+from majorant_verify.report import Counterexample, LawResult, Verdict
+from majorant_verify.summary import Evidence
 from majorant_verify.text import printable
 
 _ANSWERS = {Verdict.HOLDS: True, Verdict.REFUTED: False, Verdict.VIOLATED: False}
@@ -43,6 +44,13 @@ class Finding:
         return f"<Finding {self.check}: {self.mismatch.failure.label}>"
 
     def __str__(self) -> str:
+        return display.indented(f"{self.statement}\n{self._described()}")
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence(Counterexample(self.trial.case(), self.mismatch.failure), self._described())
+
+    def _described(self) -> str:
         trial, found = self.trial, self.mismatch
         tensors = [
             f"{t.shape}" + f" {t.param} with a {t.grad} gradient" * (t[2:] != ("c", "c"))
@@ -56,9 +64,9 @@ class Finding:
         shown |= {"steps": trial.steps} if trial.steps != len(trial.gradients) else {}
         shown |= {"steps before saving": trial.pause} if self.check == "resume" else {}
         hyper = ", ".join(f"{name}={value:.15g}" for name, value in trial.hyper.items())
-        lines = [self.statement, f"Input: {trial.dtype}, shapes {', '.join(tensors)}. {hyper}"]
+        lines = [f"Input: {trial.dtype}, shapes {', '.join(tensors)}. {hyper}"]
         for name, value in shown.items():
-            lines.append(f"  {name} = {display.shown(value, len(name) + 7, dtype=False)}")
+            lines.append(f"  {name} = {display.shown(value, len(name) + 5, dtype=False)}")
         lines += ["  Each gradient overwrites the array of the last one."] * trial.reuse
         if found.column is not None and found.form != "moved":
             lines.append(
@@ -69,7 +77,7 @@ class Finding:
             command = shlex.join(["majorant", "replay", str(self.counterexample), *self.naming])
             lines.append(f"Replay: {command}")
             lines.append(f"Script: {self.script}")
-        return printable("\n".join(f"  {line}" for line in lines))
+        return "\n".join(lines)
 
 
 @dataclass(repr=False)
@@ -126,10 +134,15 @@ class CheckReport:
     def __str__(self) -> str:
         return "\n".join([self.heading(), *map(self.row, self.results), self.conclusion()])
 
-    def heading(self) -> str:
+    def title(self) -> str:
         against = f"against {self.spec}" if self.spec else "with no spec"
-        text = f"{self.subject} ({self.library}) {against}. Seed {self.seed}.\n{self.settings}"
-        return printable(text)
+        return f"{self.subject} ({self.library}) {against}"
+
+    def heading(self) -> str:
+        return printable(f"{self.title()}. Seed {self.seed}.\n{self.settings}")
+
+    def remarks(self) -> list[str]:
+        return [*self.warnings, *self._rule(), *self._theorems()]
 
     @staticmethod
     def row(result: LawResult) -> str:
@@ -151,13 +164,9 @@ class CheckReport:
             )
             lines.append(f"\n{finding.check}: {title}")
             lines.append(str(finding) if first == finding.check else f"  As in {first}.")
-        lines += ["", *self.warnings, *self._rule(), *self._theorems()]
-        tally = Counter(result.verdict for result in self.results)
-        counted = ", ".join(f"{count} {verdict}" for verdict, count in tally.items())
-        headline = "PASSED" if self.ok else "FAILED" if self.complete else "INTERRUPTED"
-        lines.append(f"{headline}: {counted or 'no check finished'}. Seed {self.seed}.")
-        lines += [f"Report: {self.folder / 'report.json'}"] if self.folder else []
-        return printable("\n".join(lines + ["Testing is evidence, not proof."] * self.ok))
+        lines += ["", *self.remarks()]
+        lines += display.closing(self.ok, self.complete, self.results, self.seed, self.folder)
+        return printable("\n".join(lines))
 
     def _answer(self, check: str) -> bool | None:
         raised = any(f.check == check and f.mismatch.form is None for f in self.findings)

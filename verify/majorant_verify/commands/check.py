@@ -1,23 +1,22 @@
 """`majorant check`."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from majorant_verify import display
-from majorant_verify.checking.api import prepared
-from majorant_verify.checking.specs import RULES
-from majorant_verify.checking.trial import DEFAULT_DTYPES, KINDS
 from majorant_verify.commands.common import (
-    INTERRUPTED,
     Assignments,
     Seed,
+    exit_with,
     import_from_here,
-    input_errors,
+    interruptible,
     parse_options,
 )
+
+# Spelled out, since their modules take long to import. A test keeps them the same.
+_RULES = "sgd, adagrad, rmsprop, adam, adamw, amsgrad"
+_KINDS = "empty, 0-d, length-one, non-matrix, non-contiguous, zero-lr, zero-decay"
 
 
 def check(
@@ -26,7 +25,7 @@ def check(
     ],
     spec: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help=f"{', '.join(RULES)}, or MODULE:NAME of a reference."),
+        typer.Option(metavar="NAME", help=f"{_RULES}, or MODULE:NAME of a reference."),
     ] = None,
     variant: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A departure from torch's rule.")
@@ -37,7 +36,7 @@ def check(
         typer.Option(metavar="NAME", help="Check these dtypes.", show_default="float64, float32"),
     ] = None,
     refuses: Annotated[
-        list[str] | None, typer.Option(metavar="KIND", help=f"It may raise on: {', '.join(KINDS)}.")
+        list[str] | None, typer.Option(metavar="KIND", help=f"It may raise on: {_KINDS}.")
     ] = None,
     large: Annotated[bool, typer.Option("--large", help="Go past 2³¹ elements.")] = False,
     schedules: Annotated[bool, typer.Option("--schedules", help="Vary the rate.")] = False,
@@ -55,28 +54,31 @@ def check(
     ] = None,
 ) -> None:
     """Check an optimizer of NumPy, CuPy, torch or optax."""
+    from majorant_verify import display
+    from majorant_verify.checking.api import prepared
+    from majorant_verify.checking.trial import DEFAULT_DTYPES
+
     console = display.new_console()
     import_from_here()
-    with input_errors():
-        checker, checks = prepared(
-            subject,
-            spec,
-            variant=variant,
-            options=parse_options(assignments),
-            dtypes=dtype or DEFAULT_DTYPES,
-            refuses=refuses or (),
-            large=large,
-            schedules=schedules,
-            checks=only,
-            library=library,
-            device=device,
-            seed=seed,
-            out=out,
-        )
-        report = checker.report
-        console.print(report.heading(), soft_wrap=True)
-        with suppress(KeyboardInterrupt):
-            for result in checker.run(checks):
-                console.print(report.row(result), style=display.colour(result), soft_wrap=True)
+    checker, checks = prepared(
+        subject,
+        spec,
+        variant=variant,
+        options=parse_options(assignments),
+        dtypes=dtype or DEFAULT_DTYPES,
+        refuses=refuses or (),
+        large=large,
+        schedules=schedules,
+        checks=only,
+        library=library,
+        device=device,
+        seed=seed,
+        out=out,
+    )
+    report = checker.report
+    console.print(report.heading(), soft_wrap=True)
+    with interruptible():
+        for result in checker.run(checks):
+            console.print(report.row(result), style=display.colour(result), soft_wrap=True)
     console.print(report.conclusion(), soft_wrap=True)
-    raise typer.Exit(0 if report.ok else 1 if report.complete else INTERRUPTED)
+    exit_with(report.ok, report.complete)

@@ -1,16 +1,16 @@
 """The options and the error handling that the subcommands share."""
 
 import ast
+import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
-from majorant_verify import display
 from majorant_verify.errors import InputError
 from majorant_verify.text import printable
 
@@ -50,10 +50,28 @@ def parse_options(assignments: list[str] | None) -> dict[str, Any]:
     return options
 
 
+def exit_with(ok: bool, complete: bool) -> NoReturn:
+    raise typer.Exit(0 if ok else 1 if complete else INTERRUPTED)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Ctrl-C ends the block, and so does the SIGTERM with which CI cancels a job."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
 @contextmanager
 def input_errors() -> Iterator[None]:
+    """`cli.py` puts this around every subcommand."""
     try:
         yield
-    except InputError as error:
-        display.new_console(stderr=True).print(printable(f"error: {error}"), soft_wrap=True)
+    except (InputError, typer.TyperException) as error:
+        cause = str(error) if isinstance(error, InputError) else error.format_message()
+        line = " ".join(part.strip() for part in cause.splitlines())
+        typer.echo(printable(f"error: {line}"), err=True)
         raise typer.Exit(2) from None

@@ -5,21 +5,14 @@ from typing import Annotated
 
 import typer
 
-from majorant_verify import backend, casefile, display
-from majorant_verify.checking import saved
-from majorant_verify.checking.checker import replayed
 from majorant_verify.commands.common import (
     Assignments,
     Backend,
     BackendName,
     import_from_here,
-    input_errors,
     parse_options,
 )
 from majorant_verify.errors import InputError
-from majorant_verify.judge import judge
-from majorant_verify.law import all_laws
-from majorant_verify.report import Verdict
 
 
 def replay(
@@ -34,23 +27,29 @@ def replay(
     backend_name: Backend = BackendName.numpy,
 ) -> None:
     """Evaluate a saved counterexample against the code as it is now."""
+    from majorant_verify import backend, casefile, display
+    from majorant_verify.checking import saved
+    from majorant_verify.checking.checker import replayed
+    from majorant_verify.judge import judge
+    from majorant_verify.law import all_laws
+    from majorant_verify.report import Verdict
+
     console = display.new_console()
-    with input_errors():
-        law_id, case = casefile.load(file)
-        if law_id.startswith(saved.PREFIX):
-            import_from_here()
-            options = parse_options(assignments)
-            passed, text = replayed(*saved.restored(file, law_id, case, subject, spec, options))
-            console.print(text, soft_wrap=True)
-            raise typer.Exit(0 if passed else 1)
-        if subject or spec or assignments:
-            raise InputError("--subject, --spec and --set are for the files of `majorant check`")
-        if (law := all_laws().get(law_id)) is None:
-            raise InputError(f"{file} is for {law_id!r}, which `majorant laws` does not list")
-        backend.use(backend_name)
-        outcome = judge(law, case)
-        if outcome.failure and outcome.failure.cause == "harness":
-            raise InputError(f"{file} does not hold a case of {law_id}: {outcome.failure.label}")
+    law_id, case = casefile.load(file)
+    if law_id.startswith(saved.PREFIX):
+        import_from_here()
+        options = parse_options(assignments)
+        passed, text = replayed(*saved.restored(file, law_id, case, subject, spec, options))
+        console.print(text, soft_wrap=True)
+        raise typer.Exit(0 if passed else 1)
+    if subject or spec or assignments:
+        raise InputError("--subject, --spec and --set are for the files of `majorant check`")
+    if (law := all_laws().get(law_id)) is None:
+        raise InputError(f"{file} is for {law_id!r}, which `majorant laws` does not list")
+    backend.use(backend_name)
+    outcome = judge(law, case)
+    if outcome.failure and outcome.failure.cause == "harness":
+        raise InputError(f"{file} does not hold a case of {law_id}: {outcome.failure.label}")
     if outcome.failure:
         verdict = Verdict.of_failure(law, outcome.failure)
         display.show_failure(console, law, case, outcome.failure, verdict, file)

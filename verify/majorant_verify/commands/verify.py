@@ -1,26 +1,18 @@
 """`majorant verify` and `majorant laws`."""
 
+import math
 import os
 import secrets
-from contextlib import suppress
-from dataclasses import replace
+import shlex
+import time
 from enum import StrEnum
-from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from majorant_verify import backend, casefile, display, runner
-from majorant_verify.checking.api import prepared
-from majorant_verify.commands.common import INTERRUPTED, Backend, BackendName, Seed, input_errors
+from majorant_verify.commands.common import Backend, BackendName, Seed, exit_with, interruptible
 from majorant_verify.errors import InputError
-from majorant_verify.law import Law, all_laws
-from majorant_verify.realdata import Dataset, default_dataset, read_libsvm
-from majorant_verify.report import LawResult, Report, writing
-from majorant_verify.search import PROFILES
 
 
 class ProfileName(StrEnum):
@@ -34,9 +26,15 @@ def verify(
         list[str] | None, typer.Option(metavar="GLOB", help="Check only these laws.")
     ] = None,
     profile: Annotated[ProfileName, typer.Option(help="How many cases.")] = ProfileName.release,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="N", help="Search until this time is up.")
+    ] = None,
     seed: Seed = None,
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Worker processes.", show_default="one per core")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
     backend_name: Backend = BackendName.numpy,
     data: Annotated[
@@ -51,87 +49,63 @@ def verify(
     ] = None,
 ) -> None:
     """Search for violations of the laws, and for refutations of the false claims."""
-    console = display.new_console()
-    seed = secrets.randbelow(2**32) if seed is None else seed
-    folder = out or Path("reports", "runs", str(seed))
-    with input_errors():
-        selected = _matching("--law", law or ["*"])
-        _matching("--allow-skip", allow_skip or [])
-        backend.use(backend_name)
-        dataset = read_libsvm(data) if data else default_dataset()
-        report = Report(seed, profile, dataset.name, allow_skip or [], backend=backend_name)
-        _save(report, folder)
-        rows, features = dataset.X.shape
-        console.print(f"Seed {seed}, profile {profile}, backend {backend_name}.")
-        console.print(f"Real data: {dataset.name}, {rows} rows × {features} features.")
-        with suppress(KeyboardInterrupt):
-            _run(console, selected, report, dataset, jobs or os.cpu_count() or 1, folder)
-            if backend_name is BackendName.cupy and not law:
-                report.laws.append(_past_32_bits(seed, folder))
-            report.complete = True
-        _save(report, folder)
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise InputError(f"--minutes must be a positive number, got {minutes:g}")
+    if scheduler is not None and jobs:
+        raise InputError("--jobs is for local processes; with --scheduler every worker is used")
+    if scheduler is not None and not scheduler.strip():
+        raise InputError("--scheduler needs an address, such as tcp://HOST:8786")
+    until = time.time() + 60 * (minutes or math.inf)
 
-    for result in report.laws:
-        if result.found and result.counterexample:
-            found, file = result.found, folder / result.counterexample
-            known = all_laws()[result.id]
-            display.show_failure(console, known, found.case, found.failure, result.verdict, file)
+    from majorant_verify import backend, cluster, display, processes, runner, verifying
+    from majorant_verify.realdata import default_dataset, read_libsvm
+    from majorant_verify.recording import Recording, Topic
+    from majorant_verify.report import Report
+    from majorant_verify.search import PROFILES
+
+    seed = secrets.randbelow(2**32) if seed is None else seed
+    folder, large = out or Path("reports", "runs", str(seed)), backend_name == "cupy" and not law
+    selected = verifying.matching("--law", law or ["*"])
+    verifying.matching("--allow-skip", allow_skip or [], [verifying.LARGE.id])
+    backend.use(backend_name)
+    dataset = read_libsvm(data) if data else default_dataset()
+    plan = runner.Plan(PROFILES[profile], seed, dataset, backend_name.value, until)
+
+    options = [("--law", glob) for glob in law or []] + [("--profile", profile)]
+    options += [("--allow-skip", glob) for glob in allow_skip or []]
+    others = {"--minutes": minutes, "--seed": seed, "--backend": backend_name, "--data": data}
+    options += [(name, str(value)) for name, value in others.items() if value is not None]
+    rerun = shlex.join(["majorant", "verify", *(word for option in options for word in option)])
+
+    report = Report(seed, profile, dataset.name, allow_skip or [])
+    report.backend, report.minutes = backend_name, minutes
+    topics = [*map(Topic.of, selected), *[verifying.LARGE] * large]
+    recording, console = Recording(report, topics, folder, rerun), display.new_console()
+    local = processes.started(jobs or os.cpu_count() or 1)
+    try:
+        with interruptible():
+            with cluster.connected(scheduler) if scheduler else local as workers:
+                display.show_start(console, report, dataset)
+                verifying.search(console, selected, plan, workers, recording)
+            if large:
+                result, evidence = verifying.past_32_bits(seed, folder)
+                recording.add(result, evidence=evidence)
+            report.complete = True
+    finally:
+        recording.save()
+    for entry in recording.entries():
+        if entry.result and entry.evidence:
+            statement = display.assuming(entry.statement, entry.hypotheses)
+            display.show_evidence(
+                console, entry.id, entry.result.verdict, statement, entry.evidence.text
+            )
     display.show_summary(console, report, folder)
-    raise typer.Exit(0 if report.ok else 1 if report.complete else INTERRUPTED)
+    exit_with(report.ok, report.complete)
 
 
 def laws() -> None:
     """List every law with its statement."""
+    from majorant_verify import display
+    from majorant_verify.law import all_laws
+
     display.show_laws(display.new_console(), all_laws().values())
-
-
-def _run(
-    console: Console, selected: list[Law], report: Report, data: Dataset, jobs: int, folder: Path
-) -> None:
-    profile, order = PROFILES[report.profile], [law.id for law in selected]
-    columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True) as progress:
-        bars = {
-            law.id: progress.add_task(law.id, total=profile.total(law), visible=False)
-            for law in selected
-        }
-
-        def on_progress(law_id: str, cases: int) -> None:
-            progress.update(bars[law_id], completed=cases, visible=cases > 0)
-
-        for result in runner.run(selected, profile, report.seed, data, jobs, on_progress):
-            progress.remove_task(bars[result.id])
-            report.laws.append(result)
-            report.laws.sort(key=lambda law: order.index(law.id))
-            _save(report, folder)
-            console.print(f"[{len(report.laws)}/{len(order)}] {result.id}: {result.verdict}")
-
-
-def _past_32_bits(seed: int, folder: Path) -> LawResult:
-    """One tracked Adam run on a tensor of more than 2³¹ elements. Its findings have a folder."""
-    options: dict[str, Any] = {"options": {"track": True}, "large": True, "checks": "large"}
-    checker, checks = prepared(
-        "majorant:Adam", "adam", library="cupy", seed=seed, out=folder / "large", **options
-    )
-    (result,) = checker.run(checks)
-    saved_as = result.counterexample and f"large/{result.counterexample}"
-    return replace(result, id="check.large", counterexample=saved_as, found=None)
-
-
-def _save(report: Report, folder: Path) -> None:
-    with writing(folder):
-        for result in report.laws:
-            if result.found and not result.counterexample:
-                # Named by its content, so that a later run into this folder overwrites no case.
-                name = f"{result.id}-{casefile.digest(result.found.case).hex()[:8]}.json"
-                casefile.save(folder / "counterexamples" / name, result.id, result.found)
-                result.counterexample = f"counterexamples/{name}"
-        report.save(folder)
-
-
-def _matching(option: str, patterns: list[str]) -> list[Law]:
-    known = all_laws()
-    for pattern in patterns:
-        if not any(fnmatchcase(law_id, pattern) for law_id in known):
-            raise InputError(f"{option} {pattern!r} matches no law; `majorant laws` lists them")
-    return [law for law in known.values() if any(fnmatchcase(law.id, p) for p in patterns)]
