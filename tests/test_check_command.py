@@ -10,6 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 from command import majorant, results
+from majorant_verify.checking.specs import RULES
+from majorant_verify.checking.trial import KINDS
 from majorant_verify.cli import app
 
 STORED = Path(__file__).parent / "stored" / "check"
@@ -62,6 +64,12 @@ def edited(folder, part, **changes):
     document["case"][part] |= changes
     (folder / "case.json").write_text(json.dumps(document))
     return "case.json"
+
+
+def test_the_help_names_every_spec_and_kind_of_input(call, monkeypatch):
+    monkeypatch.setattr("typer.rich_utils.MAX_WIDTH", 300)
+    text = call("check", "--help")[1]
+    assert (f"{', '.join(RULES)}, or" in text, f"{', '.join(KINDS)}." in text) == (True, True)
 
 
 def test_a_pass_exits_with_0(call):

@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from command import majorant, results
+from command import junit, majorant, results
 from majorant_verify import casefile
 from majorant_verify.errors import InputError
 from majorant_verify.judge import Failure, judge
@@ -71,9 +72,11 @@ def test_the_laws_run_on_a_given_file(tmp_path):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
-def test_an_interrupted_run_keeps_what_finished_and_does_not_pass(tmp_path):
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)])
+def test_an_interrupted_run_keeps_what_finished_and_does_not_pass(name, status, tmp_path):
+    laws = ["--law", "svm.loss", "--law", "variation.[il]*"]
     options = ["--profile", "quick", "--jobs", "1", "--out", str(tmp_path)]
-    command = [sys.executable, "-m", "majorant_verify", "verify", "--law", "[elv]*", *options]
+    command = [sys.executable, "-m", "majorant_verify", "verify", *laws, *options]
     with subprocess.Popen(
         command,
         stdout=subprocess.PIPE,
@@ -81,11 +84,18 @@ def test_an_interrupted_run_keeps_what_finished_and_does_not_pass(tmp_path):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     ) as process:
         next(line for line in process.stdout if line.startswith("[1/"))
-        process.send_signal(signal.SIGINT)
-        assert "INTERRUPTED" in process.communicate(timeout=60)[0]
+        process.send_signal(getattr(signal, name))
+        assert ("INTERRUPTED" in process.communicate(timeout=60)[0]) == (status == 130)
     report = json.loads((tmp_path / "report.json").read_text(encoding="utf-8"))
-    assert (process.returncode, report["ok"], report["complete"]) == (130, False, False)
+    assert (process.returncode, report["ok"], report["complete"]) == (status, False, False)
     assert report["laws"][0]["verdict"] == "holds"
+    outcomes = junit(tmp_path)
+    assert [outcomes[id] for id in ("svm.loss", "variation.lower", "run")] == [
+        "passed",
+        "error",
+        "error",
+    ]
+    assert "<h1>INCOMPLETE" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -115,6 +125,13 @@ def test_a_law_that_cannot_run_takes_no_other_law_with_it(sabotage, reason, tmp_
         (["verify", "--data", "missing.txt"], "cannot read missing.txt"),
         (["verify", "--out", "file/folder"], "cannot write to file/folder"),
         (["verify", "--jobs", "0"], "jobs"),
+        (["verify", "--job", "1"], "No such option"),
+        (["verify", "--profile", "slow"], "'slow'"),
+        (["verify", "--minutes", "nan"], "--minutes must be"),
+        (["verify", "--jobs", "2", "--scheduler", "x"], "--jobs is for local"),
+        (["verfy"], "No such command"),
+        (["--what"], "No such option"),
+        (["replay"], "Missing argument"),
         (["replay", "missing.json"], "cannot read missing.json"),
         (["replay", "file"], "not a counterexample file"),
     ],
@@ -122,8 +139,14 @@ def test_a_law_that_cannot_run_takes_no_other_law_with_it(sabotage, reason, tmp_
 def test_a_wrong_call_exits_with_2(arguments, message, tmp_path):
     (tmp_path / "file").write_text("text")
     run = majorant(*arguments, cwd=tmp_path)
-    assert (run.returncode, "Traceback" in run.stderr) == (2, False)
+    assert (run.returncode, run.stdout, run.stderr.count("\n")) == (2, "", 1)
     assert message in run.stderr
+
+
+def test_help_and_version_load_nothing_heavy(tmp_path):
+    run = majorant("--version", cwd=tmp_path, PYTHONPROFILEIMPORTTIME=1)
+    assert (run.returncode, run.stdout) == (0, f"majorant {metadata.version('majorant')}\n")
+    assert ("typer" in run.stderr, "numpy" in run.stderr) == (True, False)
 
 
 @pytest.mark.parametrize(

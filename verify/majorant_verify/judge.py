@@ -38,7 +38,16 @@ class Excerpt:
     @classmethod
     def around(cls, axis: str, index: int, left: Array, right: Array, allowed: Array) -> "Excerpt":
         kept = np.arange(max(index - _EXCERPT_REACH, 0), min(index + _EXCERPT_REACH, len(left)))
-        return cls(axis, kept + 1, index - kept[0], left[kept], right[kept], allowed[kept])
+        # A comparison has exact zeros where it says nothing.
+        kept = kept[np.any([left[kept], right[kept], allowed[kept]], axis=0)]
+        return cls(
+            axis,
+            kept + 1,
+            int(np.searchsorted(kept, index)),
+            left[kept],
+            right[kept],
+            allowed[kept],
+        )
 
 
 @dataclass(frozen=True)

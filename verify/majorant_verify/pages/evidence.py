@@ -19,7 +19,7 @@ from majorant_verify.report import Counterexample
 from majorant_verify.tolerance import Array, Rounded
 
 _MOST_LINES, _MOST_POINTS, _MOST_MARKERS = 4, 500, 30
-_VISIBLE = 0.02
+_VISIBLE = 0.01
 """Two sides that differ by less than this share of their size look alike."""
 
 
@@ -52,7 +52,7 @@ def _bars(axes: Axes, excerpt: Excerpt) -> None:
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.axhline(heights[1], color=BLUE, linewidth=1, linestyle="--")
     axes.use_sticky_edges = False
-    axes.margins(x=0.2, y=0.15)
+    axes.margins(x=0.2, y=0.2)
 
 
 def _curves(axes: Axes, excerpt: Excerpt) -> None:
@@ -84,28 +84,30 @@ def _mark_failure(axes: Axes, excerpt: Excerpt) -> None:
 def _input(case: Case) -> Iterator[tuple[Figure, str]]:
     if "S" in case and case["S"].shape == (2, 2):
         yield _ellipses(case["H"], case["S"]), "A ⪯ B when the ellipse of A lies inside that of B."
-    elif "H" in case and case["H"].ndim == (2 if case.get("diagonal") else 3):
-        H = case["H"].astype(np.float64)
-        spectra = H if case.get("diagonal") else np.linalg.eigvalsh(H)[:, ::-1]
-        yield _steps(spectra, "eigenvalue"), "The input: eigenvalues of H_t."
     elif "X" in case and "y" in case:
         yield _points(case["X"], case["y"]), "The input: the rows of X, by their label."
     else:
-        for name in ("gradients", "stream", "rates", "weights", "gradient"):
-            if isinstance(values := case.get(name), np.ndarray) and values.size > 1:
-                yield (
-                    _steps(values, name, "coordinate" if name == "gradient" else "step"),
-                    f"The input: `{name}`.",
-                )
+        series = {name: case.get(name) for name in ("gradients", "stream", "rates", "weights")}
+        for name, values in ({"eigenvalues of H": _spectra(case)} | series).items():
+            if isinstance(values, np.ndarray) and len(values) > 1 and (values != values[0]).any():
+                yield _steps(values, name), f"The input: the {name} at each step."
                 return
 
 
-def _steps(values: Array, name: str, axis: str = "step") -> Figure:
+def _spectra(case: Case) -> Array | None:
+    """The largest first, for one sequence of matrices."""
+    if "H" not in case or case["H"].ndim != (2 if case.get("diagonal") else 3):
+        return None
+    H = case["H"].astype(np.float64)
+    return np.asarray(H if case.get("diagonal") else np.linalg.eigvalsh(H)[:, ::-1])
+
+
+def _steps(values: Array, name: str) -> Figure:
     figure, axes = _frame()
     columns = values.reshape(len(values), -1)[:_MOST_POINTS, :_MOST_LINES]
     steps, marker = np.arange(1, len(columns) + 1), "o" if len(columns) <= _MOST_MARKERS else ""
     axes.plot(steps, _scaled(axes, name, columns), marker=marker)
-    _count_along(axes, axis, steps)
+    _count_along(axes, "step", steps)
     return figure
 
 

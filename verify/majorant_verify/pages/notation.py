@@ -10,7 +10,7 @@ from majorant_verify.text import printable
 _TOKEN = re.compile(
     r"`(?P<code>[^`]+)`"
     r"|(?P<mark>[_^])\{(?P<group>[^{}]*)\}"
-    r"|(?<![A-Za-z]{2})_(?P<index>max|min|[A-Za-z0-9])(?![A-Za-z])"
+    r"|(?<![A-Za-z]{2})_(?P<index>[0-9]|(?:max|min|[A-Za-z])(?![A-Za-z]))"
 )
 
 
