@@ -74,3 +74,10 @@ def paper(session: nox.Session) -> None:
     """Repeat the experiment of the MM-SVM paper."""
     install(session)
     session.run("python", "benchmarks/paper.py", *session.posargs)
+
+
+@nox.session
+def growth(session: nox.Session) -> None:
+    """Measure how Λ_T grows on random gradients."""
+    install(session)
+    session.run("python", "benchmarks/growth.py", *session.posargs)

@@ -4,10 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from majorant_verify.auditing.api import audit
+    from majorant_verify.auditing.monitor import Monitor
     from majorant_verify.checking import check, parametrize_with_checks
     from majorant_verify.majorizer import check_majorizer
 else:
     _HOMES = {
+        "Monitor": "auditing.monitor",
+        "audit": "auditing.api",
         "check": "checking",
         "check_majorizer": "majorizer",
         "parametrize_with_checks": "checking",
@@ -20,4 +24,4 @@ else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-__all__ = ["check", "check_majorizer", "parametrize_with_checks"]
+__all__ = ["Monitor", "audit", "check", "check_majorizer", "parametrize_with_checks"]

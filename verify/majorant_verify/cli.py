@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from majorant_verify.commands.audit import audit
 from majorant_verify.commands.check import check
 from majorant_verify.commands.common import input_errors
 from majorant_verify.commands.replay import replay
@@ -31,7 +32,7 @@ class _OneLineErrors(TyperGroup):
 app = typer.Typer(
     cls=_OneLineErrors, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
 )
-for command in (verify, laws, check, replay):
+for command in (verify, laws, check, replay, audit):
     app.command()(command)
 
 

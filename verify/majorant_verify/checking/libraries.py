@@ -31,7 +31,7 @@ class Stepper:
         rates: tuple[str, Array] | None = None,
     ) -> None:
         self.params, self._rates, self._taken = params, rates, 0
-        self._optimizer = self._started(make, keywords)
+        self.optimizer = self._started(make, keywords)
 
     def _started(self, make: Factory, keywords: dict[str, Any]) -> Any:
         if self._rates:
@@ -41,16 +41,16 @@ class Stepper:
 
     @property
     def resumable(self) -> bool:
-        return all(hasattr(self._optimizer, name) for name in ("state_dict", "load_state_dict"))
+        return all(hasattr(self.optimizer, name) for name in ("state_dict", "load_state_dict"))
 
     def step(self, grads: list[Any]) -> None:
-        self._optimizer.step(list(grads))
+        self.optimizer.step(list(grads))
 
     def save(self) -> Any:
-        return copy.deepcopy(self._optimizer.state_dict())
+        return copy.deepcopy(self.optimizer.state_dict())
 
     def load(self, state: Any) -> None:
-        self._optimizer.load_state_dict(state)
+        self.optimizer.load_state_dict(state)
 
 
 class _TorchStepper(Stepper):
@@ -61,11 +61,11 @@ class _TorchStepper(Stepper):
     def step(self, grads: list[Any]) -> None:
         if self._rates:
             # This is how torch's schedulers set the rate.
-            for group in self._optimizer.param_groups:
+            for group in self.optimizer.param_groups:
                 group["lr"] = float(self._rates[1][self._taken % len(self._rates[1])])
         for param, grad in zip(self.params, grads, strict=True):
             param.grad = grad
-        self._optimizer.step()
+        self.optimizer.step()
         self._taken += 1
 
 
@@ -92,7 +92,7 @@ class _OptaxStepper(Stepper):
         self.params, self._state = self._advance(list(grads), self._state, self.params)
 
     def _update(self, grads: list[Any], state: Any, params: list[Any]) -> tuple[Any, Any]:
-        updates, state = self._optimizer.update(grads, state, params)
+        updates, state = self.optimizer.update(grads, state, params)
         return import_module("optax").apply_updates(params, updates), state
 
     def save(self) -> Any:

@@ -33,12 +33,8 @@ class Recovered(NamedTuple):
 
 
 def recover(subject: Subject, rule: Spec | None, trial: Trial, trace: Trace) -> Recovered:
-    """H_t = η_t·d_t/(θ_t − θ_{t+1}), for a run without weight decay.
-
-    With no known rule, d_t is Adam's corrected momentum if the subject has a β₁, the heavy ball if
-    it has a `momentum`, and otherwise the gradient.
-    """
-    spec, hyper = (rule, trial.hyper) if rule else _momentum_of(subject, trial.hyper)
+    """H_t = η_t·d_t/(θ_t − θ_{t+1}), for a run without weight decay."""
+    spec, hyper = direction_rule(subject, rule, trial.hyper)
     values = spec.values(subject, hyper)
     if values["weight_decay"]:
         raise NotApplicable("its weight decay cannot be turned off")
@@ -64,7 +60,14 @@ def bounds(positive: bool | None, monotone: bool | None) -> dict[str, tuple[str,
     }
 
 
-def _momentum_of(subject: Subject, hyper: Hyper) -> tuple[Spec, Hyper]:
+def direction_rule(subject: Subject, known: Spec | None, hyper: Hyper) -> tuple[Spec, Hyper]:
+    """The rule that gives d_t, with its hyperparameters.
+
+    With no known rule, d_t is Adam's corrected momentum if the subject has a β₁, the heavy ball if
+    it has a `momentum`, and otherwise the gradient.
+    """
+    if known:
+        return known, hyper
     for rule, name in [("adam", "beta1"), ("sgd", "momentum")]:
         value = hyper.get(name, subject.fixed.get(name, subject.default(name)))
         if isinstance(value, int | float):

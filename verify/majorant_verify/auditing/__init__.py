@@ -1,0 +1,1 @@
+"""Measures what the theory promises for an optimizer: `audit`, and `Monitor` for live training."""

@@ -1,0 +1,75 @@
+"""`majorant audit`."""
+
+import secrets
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from majorant_verify import display
+from majorant_verify.auditing import api
+from majorant_verify.commands.common import (
+    Assignments,
+    Seed,
+    import_from_here,
+    input_errors,
+    parse_options,
+)
+
+
+def audit(
+    subject: Annotated[
+        str, typer.Argument(metavar="MODULE:NAME", help="The optimizer, as for `majorant check`.")
+    ],
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A LIBSVM file.", show_default="breast cancer data"),
+    ] = None,
+    assignments: Assignments = None,
+    lr: Annotated[
+        float | None, typer.Option(help="The constant rate.", show_default="the optimizer's own")
+    ] = None,
+    steps: Annotated[int, typer.Option(help="Steps in a run.")] = api.STEPS,
+    runs: Annotated[int, typer.Option(help="Independent runs.")] = api.RUNS,
+    batch: Annotated[int, typer.Option(help="Rows in a step.")] = api.BATCH,
+    features: Annotated[
+        int | None,
+        typer.Option(
+            help="Keep at most this many features.",
+            show_default=f"{api.FEATURES}; {api.MATRIX_FEATURES} for a matrix method",
+        ),
+    ] = None,
+    library: Annotated[
+        str | None, typer.Option(metavar="NAME", help="As for `majorant check`.")
+    ] = None,
+    device: Annotated[str | None, typer.Option(metavar="NAME", help="Where torch runs.")] = None,
+    seed: Seed = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where to write.", show_default=".majorant/audits/SEED"),
+    ] = None,
+) -> None:
+    """Ask whether the theory says that an optimizer converges on real data."""
+    seed = secrets.randbelow(2**32) if seed is None else seed
+    folder = out or Path(".majorant", "audits", str(seed))
+    import_from_here()
+    with input_errors():
+        result = api.audit(
+            subject,
+            data,
+            options=parse_options(assignments),
+            lr=lr,
+            steps=steps,
+            runs=runs,
+            batch=batch,
+            features=features,
+            library=library,
+            device=device,
+            seed=seed,
+            out=folder,
+        )
+    console = display.new_console()
+    schedule = f"; refined schedule: {folder / 'schedule.txt'}" if result.schedule else ""
+    for line in [*str(result).split("\n"), f"Page: {folder / 'audit.html'}{schedule}"]:
+        console.print(display.printable(line), soft_wrap=True)
+    raise typer.Exit(0 if result.ok else 1)
