@@ -21,14 +21,14 @@ METHODS = {
 
 
 def variation(method, steps, seed):
-    optimizer, values = method(np.zeros(DIMENSION), track=True), np.empty(steps)
+    optimizer, values = method(np.zeros(DIMENSION), track=True, check_finite=False), np.empty(steps)
     for t, gradient in enumerate(np.random.default_rng(seed).standard_normal((steps, DIMENSION))):
         optimizer.step(gradient)
         values[t] = optimizer.variation
     return values
 
 
-def main(steps: int = 1_000_000, runs: int = 5, out: Path = ROOT / "reports" / "growth.md"):
+def main(steps: int = 1_000_000, runs: int = 4, out: Path = ROOT / "reports" / "growth.md"):
     lines = [
         "# Growth of Λ_T",
         "",

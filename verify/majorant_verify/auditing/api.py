@@ -17,7 +17,7 @@ from majorant_verify.auditing.growth import FEWEST_STEPS
 from majorant_verify.auditing.history import History
 from majorant_verify.auditing.problem import Problem
 from majorant_verify.auditing.results import Audit, Losses, Plan, Schedule
-from majorant_verify.auditing.training import Stopped, Training
+from majorant_verify.auditing.training import Course, Stopped, Training
 from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.subject import USUAL, Hyper, Subject
 from majorant_verify.errors import InputError
@@ -70,9 +70,6 @@ def audit(
     setting = Setting(Subject(subject, given, library, device))
     rate = _rate(setting.subject)
     dataset = default_dataset() if data is None else read_libsvm(Path(data))
-    if out is not None:
-        with writing(Path(out)):
-            Path(out).mkdir(parents=True, exist_ok=True)
 
     with setting.running("float64"):
         if features is None:
@@ -85,6 +82,10 @@ def audit(
                     f"{name} can be at most {most:,} with {problem.shape[1]:,} features, to fit "
                     "in memory; lower it, or keep fewer features"
                 )
+        if out is not None:
+            # A folder that cannot be made should not cost the whole audit.
+            with writing(Path(out)):
+                Path(out).mkdir(parents=True, exist_ok=True)
         plan = Plan(problem, rate, int(steps), int(runs), int(batch), int(seed))
         result = _Auditor(setting, plan).result()
     if out is not None:
@@ -121,41 +122,28 @@ class _Auditor:
 
     def _fill(self, report: Audit) -> None:
         problem, subject = self.plan.problem, self.setting.subject
-        if own := measuring.keeps_record(subject):
-            subject = Subject(
-                subject.make, subject.options | {"record": True}, subject.library.name
-            )
         gaps, histories, promises, distances = [], [], [], []
         for index in range(self.plan.runs):
-            training = self._training(subject, index)
-            if own:
-                measured = measuring.recorded(training)
-            else:
-                training.finish()
-            course = training.course
-            gaps.append(comparing.gaps_of(problem, course, self._random(index, "losses")))
+            course, measured = self._recorded(index) or (self._trained(index), None)
+            gaps.append(self._gaps(index, course))
             if report.unmeasured:
                 continue
             try:
-                if not own:
-                    if index == 0:
-                        measuring.require_recoverable(self.setting, self._hyper)
-                    measured = measuring.recovered(self.setting, course, self.plan.rate or 1.0)
+                history, run = measured or self._recovered(index, course)
             except NotApplicable as reason:
                 report.unmeasured = str(reason)
                 continue
-            histories.append(measured.history)
-            promises.append(comparing.promised(measured.run, course, problem.optimum))
+            histories.append(history)
+            promises.append(comparing.promised(run, course, problem.optimum))
             R = comparing.radius(course.theta[:-1], problem.optimum)
-            distances.append(R * R * measured.history.variation[-1])
+            distances.append(R * R * history.variation[-1])
 
         report.losses = Losses.of(gaps)
         if report.unmeasured:
             return
         report.history = History(*map(np.array, zip(*histories, strict=True)))
         if self._optimum_is_outside():
-            reason = "it needs the optimum to lie in the domain"
-            promises = [[reason] * len(comparing.THEOREMS)]
+            promises = [["it needs the optimum to lie in the domain"] * len(comparing.THEOREMS)]
         report.bounds = comparing.compared(gaps, promises)
         rates = mj.schedules.refine(report.history.q.mean(axis=0), float(np.mean(distances)))
         report.schedule = self._tried(rates)
@@ -164,20 +152,31 @@ class _Auditor:
         if self.plan.rate is None:
             report.notes.append("Its rate is unknown, so η = 1 and H_t includes the rate.")
 
+    def _recorded(self, index: int) -> tuple[Course, measuring.Measured] | None:
+        subject = self.setting.subject
+        if not measuring.keeps_record(subject):
+            return None
+        recording = Subject(subject.make, subject.options | {"record": True}, subject.library.name)
+        training = self._training(recording, index)
+        return training.course, measuring.recorded(training)
+
+    def _recovered(self, index: int, course: Course) -> measuring.Measured:
+        if index == 0:
+            measuring.require_recoverable(self.setting, self._hyper)
+        return measuring.recovered(self.setting, course, self.plan.rate or 1.0)
+
+    def _trained(self, index: int, rates: Array | None = None) -> Course:
+        return self._training(self.setting.subject, index, rates).finish()
+
+    def _gaps(self, index: int, course: Course) -> comparing.Gaps:
+        return comparing.gaps_of(self.plan.problem, course, self._random(index, "losses"))
+
     def _tried(self, rates: Array) -> Schedule:
         """The same batches again, at the proposed rates."""
-        subject, problem = self.setting.subject, self.plan.problem
-        if subject.built or self.plan.rate is None:
+        if self.setting.subject.built or self.plan.rate is None:
             return Schedule(rates, untried="its rate cannot be set")
         try:
-            gaps = [
-                comparing.gaps_of(
-                    problem,
-                    self._training(subject, index, rates).finish(),
-                    self._random(index, "losses"),
-                )
-                for index in range(self.plan.runs)
-            ]
+            gaps = [self._gaps(run, self._trained(run, rates)) for run in range(self.plan.runs)]
         except Stopped as stop:
             return Schedule(rates, untried=f"with a schedule for its rate {stop}")
         return Schedule(rates, Losses.of(gaps))

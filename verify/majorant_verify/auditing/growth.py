@@ -15,14 +15,16 @@ FEWEST_STEPS = 20
 
 # A finite run cannot tell T from T^0.95, and noise that fades as it converges lowers the exponent.
 _LINEAR_FROM, _SUBLINEAR_BELOW = 0.8, 0.75
-# A run whose second half adds less than this share of Λ_T has too few rises to fit.
-_FLAT = 0.01
+# A few rare rises, as of a running maximum, fit any exponent. Smaller ones may be rounding.
+_FEWEST_RISES, _LEAST_RISE = 20, 1e-9
+# With so few, a second half that adds less than this share of Λ_T counts as flat.
+_FLAT = 0.05
 
 _MEANINGS = {
-    "flat": "Λ_T has all but stopped growing. If that lasts, decaying rates take the bounds to 0.",
-    "sublinear": "Λ_T grows more slowly than T. If that lasts, decaying rates take the bounds to 0.",
-    "linear": "Λ_T grows about linearly in T, so no choice of rates takes the bounds to 0.",
-    "unclear": "It is unclear whether Λ_T grows more slowly than T; take more steps.",
+    "flat": "Λ_T has all but stopped growing",
+    "sublinear": "Λ_T grows more slowly than T",
+    "linear": "Λ_T grows about linearly in T",
+    "unclear": "It is unclear whether Λ_T grows more slowly than T",
 }
 CAVEAT = "Linear growth voids the guarantee of convergence, and does not prove divergence."
 
@@ -50,13 +52,14 @@ def growth_of(variation: NDArray[Any]) -> Growth:
     first, quarter = steps // 10, steps // 4
     ends = variation[:, [first - 1, -1]]
     exponent = estimate(ends, lambda mean: np.log(mean[1] / mean[0]) / np.log(steps / first))
-    rises = np.diff(variation[:, [quarter - 1, 2 * quarter - 1, 4 * quarter - 1]])
-    if (rises[:, 1] <= _FLAT * variation[:, -1]).all():
-        return Growth(exponent, None, "flat")
-    with np.errstate(divide="ignore", invalid="ignore"):
-        late = estimate(rises, lambda mean: np.log2(mean[1] / mean[0]))
-    if not np.isfinite(late.high):
-        return Growth(exponent, None, "unclear")
+    marks = [quarter - 1, 2 * quarter - 1, 4 * quarter - 1]
+    rises = np.diff(variation[:, marks])
+    rising = np.diff(variation[:, : 4 * quarter]) > _LEAST_RISE * variation[:, -1:]
+    if np.add.reduceat(rising, marks[:2], axis=1).min() < _FEWEST_RISES:
+        # Steps that are too few to hold that many rises say nothing either way.
+        flat = quarter >= _FEWEST_RISES and rises[:, 1].sum() <= _FLAT * variation[:, -1].sum()
+        return Growth(exponent, None, "flat" if flat else "unclear")
+    late = estimate(rises, lambda mean: np.log2(mean[1] / mean[0]))
     if late.low >= _LINEAR_FROM:
         return Growth(exponent, late, "linear")
     return Growth(exponent, late, "sublinear" if late.high < _SUBLINEAR_BELOW else "unclear")

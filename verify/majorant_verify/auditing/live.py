@@ -18,7 +18,8 @@ _SEVERAL_RATES = (
 
 def report(name: str, history: History, one_rate: bool) -> Audit:
     found = Audit(f"{name} in training", {}, ("torch",))
-    if not (finite := np.isfinite(history).all(axis=0)).all():
+    finite = np.asarray(np.isfinite(history).all(axis=0))
+    if not finite.all():
         found.failure = f"its state was not finite at step {finite.argmin() + 1}"
     elif len(finite) < FEWEST_STEPS:
         found.failure = f"a report needs {FEWEST_STEPS} steps, and {len(finite)} were recorded"

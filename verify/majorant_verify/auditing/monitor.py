@@ -66,7 +66,7 @@ class Monitor:
         """Stop recording, and free the copy of H. The history stays."""
         for handle in self._handles:
             handle.remove()
-        self._handles: list[Any] = []
+        self._handles.clear()
         self._heights, self._traces, self._old = {}, {}, {}
 
     def report(self) -> "Audit":
@@ -92,7 +92,7 @@ class Monitor:
             self._attach()
 
     def _attach(self) -> None:
-        self._handles = [
+        self._handles: list[Any] = [
             self._optimizer.register_step_pre_hook(self._before_step),
             self._optimizer.register_step_post_hook(self._after_step),
         ]

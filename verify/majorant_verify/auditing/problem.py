@@ -1,6 +1,7 @@
 """The convex problem of an audit: logistic regression with a ridge penalty, on real data."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import optimize, sparse, special
@@ -58,12 +59,12 @@ class Problem:
             rows = random.integers(self.shape[0], size=count * size)
             yield from self._signed[rows].toarray().reshape(count, size, -1)
 
-    def gradient(self, batch: Array, theta: Array) -> Array:
+    def gradient(self, batch: Any, theta: Array) -> Array:
         pull = special.expit(-(batch @ theta))
         return np.asarray(PENALTY * theta - batch.T @ pull / len(pull))
 
     def _slope(self, theta: Array) -> Array:
-        return self.gradient(self._signed, theta)  # type: ignore[arg-type]
+        return self.gradient(self._signed, theta)
 
     def _minimiser(self) -> Array:
         found = optimize.minimize(
@@ -71,6 +72,6 @@ class Problem:
             self.start,
             jac=self._slope,
             method="L-BFGS-B",
-            options={"ftol": 0, "gtol": 1e-10},
+            tol=0.0,
         )
         return np.asarray(found.x)

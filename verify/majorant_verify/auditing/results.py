@@ -22,6 +22,13 @@ FORMAT = 1
 
 _PACKAGES = ("majorant", "numpy", "scipy")
 _SAVED_STEPS = 200
+_CONVERGES = ". If that lasts, the theory promises convergence at suitable rates"
+_CONSEQUENCES = {
+    "flat": _CONVERGES,
+    "sublinear": _CONVERGES,
+    "linear": ", so the theory does not promise convergence at any rate",
+    "unclear": "; take more steps",
+}
 
 
 class Plan(NamedTuple):
@@ -103,9 +110,11 @@ class Audit:
             return f"No answer, since H_t cannot be recovered: {self.unmeasured}."
         if violated := self._violated():
             return f"The loss exceeds the bound of {violated[0].name}, which should not happen."
-        if self.bounds and not any(bound.bound for bound in self.bounds):
-            return f"No bound on the loss applies. {growth.meaning.partition('. ')[0].rstrip('.')}."
-        return growth.meaning
+        if not self.bounds:
+            return f"{growth.meaning}."
+        if not any(bound.bound for bound in self.bounds):
+            return f"{growth.meaning}, but no bound on the loss applies."
+        return f"{growth.meaning}{_CONSEQUENCES[growth.kind]}."
 
     def figures(self) -> dict[str, str]:
         """The main numbers, each under its label."""

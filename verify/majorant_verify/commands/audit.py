@@ -15,6 +15,7 @@ from majorant_verify.commands.common import (
     input_errors,
     parse_options,
 )
+from majorant_verify.text import printable
 
 
 def audit(
@@ -71,5 +72,5 @@ def audit(
     console = display.new_console()
     schedule = f"; refined schedule: {folder / 'schedule.txt'}" if result.schedule else ""
     for line in [*str(result).split("\n"), f"Page: {folder / 'audit.html'}{schedule}"]:
-        console.print(display.printable(line), soft_wrap=True)
+        console.print(printable(line), soft_wrap=True)
     raise typer.Exit(0 if result.ok else 1)
