@@ -154,6 +154,28 @@ def test_growth_is_judged_by_the_late_rises(rises, kind, power):
     assert (growth.late_exponent is None) == (power is None)
 
 
+def test_adams_slow_start_is_not_taken_for_sublinear_growth():
+    result = audit(mj.Adam, steps=400)
+    assert growth_of(result.history.variation).kind == "sublinear"
+    assert result.growth.kind == "unclear"
+    result.decay = 0.0
+    assert "may not last" in result.answer
+
+
+@pytest.mark.parametrize(
+    ("subject", "lr", "rtol"),
+    [
+        (plain.SGD, 1e-8, 1e-6),
+        # Two roundings to float32 really do move each of the 31 elements of H, once each way.
+        (rule(lambda theta, g: g.astype(np.float32)), 0.1, 31 * 2 * np.finfo(np.float32).eps),
+    ],
+)
+def test_rounding_in_the_recovery_is_not_taken_for_growth(subject, lr, rtol):
+    result = audit(subject, lr=lr, steps=400)
+    assert result.growth.kind == "flat"
+    assert_allclose(result.history.variation, 1, rtol=rtol)
+
+
 def test_the_intervals_cover_the_true_exponent_95_times_in_100():
     sums = np.cumsum(np.random.default_rng(0).exponential(size=(400, 5, 400)), axis=-1)
     covered = [[e.low < 1 < e.high for e in growth_of(runs)[:2]] for runs in sums]

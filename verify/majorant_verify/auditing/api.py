@@ -114,6 +114,8 @@ class _Auditor:
     def result(self) -> Audit:
         subject = self.setting.subject
         report = Audit(subject.name, dict(subject.options), subject.library.packages, self.plan)
+        decays = [subject.fixed.get(name, subject.default(name)) for name in ("beta2", "alpha")]
+        report.decay = next((decay for decay in decays if isinstance(decay, float)), 0.0)
         try:
             self._fill(report)
         except Stopped as stop:

@@ -16,8 +16,8 @@ _SEVERAL_RATES = (
 )
 
 
-def report(name: str, history: History, one_rate: bool) -> Audit:
-    found = Audit(f"{name} in training", {}, ("torch",))
+def report(name: str, history: History, one_rate: bool, decay: float) -> Audit:
+    found = Audit(f"{name} in training", {}, ("torch",), decay=decay)
     finite = np.asarray(np.isfinite(history).all(axis=0))
     if not finite.all():
         found.failure = f"its state was not finite at step {finite.argmin() + 1}"

@@ -19,8 +19,8 @@ from majorant_verify.tolerance import RESOLVED, SAFETY, Array
 
 _AT_ONCE = 2**20
 _EPS = float(np.finfo(np.float64).eps)
-# A step that is too small to show H_t may miss by this share of the largest one at that time.
-_NEGLIGIBLE = 1e-6
+# A step may miss by this share of the largest one at that time.
+_NEGLIGIBLE = 1e-4
 
 
 class Measured(NamedTuple):
@@ -107,12 +107,12 @@ def recovered(setting: Setting, course: Course, rate: float) -> Measured:
 
 
 def _heights(setting: Setting, hyper: Hyper, course: Course) -> tuple[Array, Array, bool]:
-    """H_t, η_t·d_t, and whether H_t never falls. Where a step does not show H_t, it is held."""
+    """H_t, η_t·d_t, and whether H_t never falls."""
     steps, width = course.gradients.shape
     trial = Trial("float64", hyper, (Tensor((width,)),), course.theta[0], course.gradients, steps)
     columns = np.arange(width)
     trace = Trace(course.theta, np.column_stack([0 * columns, columns, columns]))
-    found, known, pushes = recover(setting.subject, setting.rule, trial, trace)
+    found, known, pushes, rounding = recover(setting.subject, setting.rule, trial, trace)
     if (against := (known & (found.floats <= 0)).any(axis=1)).any():
         raise NotApplicable(
             f"its step {against.argmax() + 1} goes against the gradient, or the momentum that its "
@@ -120,9 +120,19 @@ def _heights(setting: Setting, hyper: Hyper, course: Course) -> tuple[Array, Arr
         )
     if not known.any(axis=0).all():
         raise NotApplicable("some parameters never move by more than rounding")
-    shown = np.maximum.accumulate(np.where(known, np.arange(steps)[:, None], known.argmax(axis=0)))
-    H, error = found.floats[shown, columns], SAFETY * found.error[shown, columns]
-    return H, pushes, bool((H + error >= np.maximum.accumulate(H - error)).all())
+    H = _steadied(found.floats, SAFETY * rounding, known)
+    error = np.where(known, SAFETY * found.error, np.inf)
+    rising = (H + error >= np.maximum.accumulate(H - error)).all(axis=0)
+    return np.where(rising, np.maximum.accumulate(H), H), pushes, bool(rising.all())
+
+
+def _steadied(values: Array, error: Array, known: Array) -> Array:
+    """Each column, moved only when it leaves its error: Λ_T would add up rounding linearly."""
+    low, high = np.where(known, values - error, 0), np.where(known, values + error, np.inf)
+    steady, row = np.empty_like(values), values[known.argmax(axis=0), np.arange(values.shape[1])]
+    for t in range(len(values)):
+        steady[t] = row = np.minimum(np.maximum(row, low[t]), high[t])
+    return steady
 
 
 def _refuse_signs(moves: Array, theta: Array) -> None:

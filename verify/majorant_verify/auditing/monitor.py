@@ -75,7 +75,8 @@ class Monitor:
         live = import_module("majorant_verify.auditing.live")
         table = self._table()
         one_rate = np.array_equal(table["rate"], table["least rate"])
-        report: Audit = live.report(type(self._optimizer).__name__, self.history, one_rate)
+        decay = max(map(torch_state.decay_of, self._optimizer.param_groups))
+        report: Audit = live.report(type(self._optimizer).__name__, self.history, one_rate, decay)
         return report
 
     def save(self, folder: str | PathLike[str]) -> Path:

@@ -14,7 +14,7 @@ from majorant_verify.tolerance import Array
 
 _WINDOWS = 200
 _HEADINGS = {
-    "flat": ("good", "Bounded growth"),
+    "flat": ("good", "Flat growth"),
     "sublinear": ("good", "Sublinear growth"),
     "linear": ("open", "Linear growth"),
     "unclear": ("open", "Unclear growth"),
@@ -24,6 +24,7 @@ _HEADINGS = {
 def page(audit: Audit) -> str:
     if audit.ok and (growth := audit.growth):
         tone, heading = _HEADINGS[growth.kind]
+        tone = "open" if audit.forgets else tone
         if audit.bounds and not any(row.bound for row in audit.bounds):
             tone, heading = "open", "No bound applies"
     else:

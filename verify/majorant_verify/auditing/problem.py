@@ -67,11 +67,8 @@ class Problem:
         return self.gradient(self._signed, theta)
 
     def _minimiser(self) -> Array:
-        found = optimize.minimize(
-            lambda theta: self.losses(theta[None])[0],
-            self.start,
-            jac=self._slope,
-            method="L-BFGS-B",
-            tol=0.0,
-        )
+        def loss_and_slope(theta: Array) -> tuple[float, Array]:
+            return float(self.losses(theta[None])[0]), self._slope(theta)
+
+        found = optimize.minimize(loss_and_slope, self.start, jac=True, method="L-BFGS-B", tol=0.0)
         return np.asarray(found.x)

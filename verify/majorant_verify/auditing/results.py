@@ -22,6 +22,7 @@ FORMAT = 1
 
 _PACKAGES = ("majorant", "numpy", "scipy")
 _SAVED_STEPS = 200
+_MEMORIES, _LEAST_FALL = 8, 1e-4
 _CONVERGES = ". If that lasts, the theory promises convergence at suitable rates"
 _CONSEQUENCES = {
     "flat": _CONVERGES,
@@ -92,10 +93,25 @@ class Audit:
     bounds: list[Bound] = field(default_factory=list)
     schedule: Schedule | None = None
     notes: list[str] = field(default_factory=list)
+    decay: float = 0.0
+    """The β₂ or α of its second moment, if that is known."""
+
+    @property
+    def forgets(self) -> bool:
+        """Whether tr(H_t) still falls in the second half of a run."""
+        if self.history is None:
+            return False
+        late = self.history.trace[:, self.history.trace.shape[1] // 2 :]
+        return bool((late < (1 - _LEAST_FALL) * np.maximum.accumulate(late, axis=1)).any())
 
     @property
     def growth(self) -> Growth | None:
-        return self.history and growth_of(self.history.variation)
+        if self.history is None:
+            return None
+        growth, steps = growth_of(self.history.variation), self.history.q.shape[1]
+        # Until a moving average has forgotten its start, Λ_T grows more slowly than it will.
+        unsettled = self.forgets and steps * (1 - self.decay) < _MEMORIES
+        return growth._replace(kind="unclear") if unsettled and growth.kind != "linear" else growth
 
     @property
     def ok(self) -> bool:
@@ -110,6 +126,8 @@ class Audit:
             return f"No answer, since H_t cannot be recovered: {self.unmeasured}."
         if violated := self._violated():
             return f"The loss exceeds the bound of {violated[0].name}, which should not happen."
+        if self.forgets and growth.kind in ("flat", "sublinear"):
+            return f"{growth.meaning} so far, but H_t still falls, so that may not last."
         if not self.bounds:
             return f"{growth.meaning}."
         if not any(bound.bound for bound in self.bounds):

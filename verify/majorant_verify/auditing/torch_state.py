@@ -38,6 +38,11 @@ def needs_old_parameters(group: Group) -> bool:
     return bool(group["weight_decay"]) and "betas" not in group and not group.get("momentum")
 
 
+def decay_of(group: Group) -> float:
+    """β₂ or α, and zero for Adagrad."""
+    return float(group["betas"][1] if "betas" in group else group.get("alpha", 0))
+
+
 def widened(tensor: Any) -> Any:
     """Dense, real, and in single precision at least. It may be the tensor itself."""
     torch = import_module("torch")

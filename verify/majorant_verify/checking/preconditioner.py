@@ -30,6 +30,8 @@ class Recovered(NamedTuple):
     """False where the momentum or the step is too near zero to divide."""
     pushes: Array
     """η_t·d_t, where d_t is the reconstructed momentum."""
+    rounding: Array
+    """The error of H if the subject works in the trial's dtype throughout."""
 
 
 def recover(subject: Subject, rule: Spec | None, trial: Trial, trace: Trace) -> Recovered:
@@ -41,12 +43,13 @@ def recover(subject: Subject, rule: Spec | None, trial: Trial, trace: Trace) -> 
     theta, g, lr = inputs(trial, trace, values["lr"], Arithmetic.FAST)
     pushes = lr * spec.updates(subject, hyper, theta, g, lr, trial.dtype).direction
     moves = theta - Rounded(trace.theta[1:], 0.0, trial.dtype).stored()
+    rounding = (pushes / moves).error
     # Some methods keep scalars in float32 whatever the dtype, which is no fall of H_t.
     noise = max(step_error(trial.dtype), HALF_ROUNDINGS * unit("float32"))
     moves = moves.widened(noise * abs(moves.floats))
     known = np.all([abs(x.floats) > RESOLVED * x.error for x in (pushes, moves)], axis=0)
     H = pushes / moves
-    return Recovered(H, known & np.isfinite(H.error), pushes.floats)
+    return Recovered(H, known & np.isfinite(H.error), pushes.floats, rounding)
 
 
 def bounds(positive: bool | None, monotone: bool | None) -> dict[str, tuple[str, ...]]:
@@ -82,14 +85,14 @@ def _observed(setting: Setting, trial: Trial) -> tuple[Trace, Recovered]:
 
 
 def _positive(setting: Setting, trial: Trial, _: Arithmetic) -> Claims:
-    trace, (H, known, pushes) = _observed(setting, trial)
+    trace, (H, known, pushes, _rounding) = _observed(setting, trial)
     zero, notes = Rounded(np.zeros(H.shape)), {"push": pushes}
     found, telling = where(known, H.exact()), bool(known.any())
     yield Claim("0 ≤ H_t", zero, "≤", found, telling, form="H", places=trace.places, notes=notes)
 
 
 def _monotone(setting: Setting, trial: Trial, _: Arithmetic) -> Claims:
-    trace, (H, known, pushes) = _observed(setting, trial)
+    trace, (H, known, pushes, _rounding) = _observed(setting, trial)
 
     def earlier(rows: Array) -> Array:
         return np.concatenate([np.zeros_like(rows[:1]), rows[:-1]])
