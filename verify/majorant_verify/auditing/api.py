@@ -13,6 +13,7 @@ import numpy as np
 
 import majorant as mj
 from majorant_verify.auditing import comparing, measuring
+from majorant_verify.auditing.defaults import BATCH, FEATURES, MATRIX_FEATURES, RUNS, STEPS
 from majorant_verify.auditing.growth import FEWEST_STEPS
 from majorant_verify.auditing.history import History
 from majorant_verify.auditing.problem import Problem
@@ -25,9 +26,6 @@ from majorant_verify.law import NotApplicable
 from majorant_verify.realdata import default_dataset, read_libsvm
 from majorant_verify.report import writing
 from majorant_verify.tolerance import Array
-
-STEPS, RUNS, BATCH = 10_000, 5, 8
-FEATURES, MATRIX_FEATURES = 512, 64
 
 # A run holds about ten float64 arrays of steps × features.
 _MOST_NUMBERS = 2**25

@@ -6,13 +6,12 @@ from typing import Annotated
 
 import typer
 
-from majorant_verify import display
-from majorant_verify.auditing import api
+from majorant_verify.auditing import defaults
 from majorant_verify.commands.common import (
     Assignments,
     Seed,
+    exit_with,
     import_from_here,
-    input_errors,
     parse_options,
 )
 from majorant_verify.text import printable
@@ -30,14 +29,14 @@ def audit(
     lr: Annotated[
         float | None, typer.Option(help="The constant rate.", show_default="the optimizer's own")
     ] = None,
-    steps: Annotated[int, typer.Option(help="Steps in a run.")] = api.STEPS,
-    runs: Annotated[int, typer.Option(help="Independent runs.")] = api.RUNS,
-    batch: Annotated[int, typer.Option(help="Rows in a step.")] = api.BATCH,
+    steps: Annotated[int, typer.Option(help="Steps in a run.")] = defaults.STEPS,
+    runs: Annotated[int, typer.Option(help="Independent runs.")] = defaults.RUNS,
+    batch: Annotated[int, typer.Option(help="Rows in a step.")] = defaults.BATCH,
     features: Annotated[
         int | None,
         typer.Option(
             help="Keep at most this many features.",
-            show_default=f"{api.FEATURES}; {api.MATRIX_FEATURES} for a matrix method",
+            show_default=f"{defaults.FEATURES}; {defaults.MATRIX_FEATURES} for a matrix method",
         ),
     ] = None,
     library: Annotated[
@@ -51,26 +50,28 @@ def audit(
     ] = None,
 ) -> None:
     """Ask whether the theory says that an optimizer converges on real data."""
+    from majorant_verify import display
+    from majorant_verify.auditing import api
+
     seed = secrets.randbelow(2**32) if seed is None else seed
     folder = out or Path(".majorant", "audits", str(seed))
     import_from_here()
-    with input_errors():
-        result = api.audit(
-            subject,
-            data,
-            options=parse_options(assignments),
-            lr=lr,
-            steps=steps,
-            runs=runs,
-            batch=batch,
-            features=features,
-            library=library,
-            device=device,
-            seed=seed,
-            out=folder,
-        )
+    result = api.audit(
+        subject,
+        data,
+        options=parse_options(assignments),
+        lr=lr,
+        steps=steps,
+        runs=runs,
+        batch=batch,
+        features=features,
+        library=library,
+        device=device,
+        seed=seed,
+        out=folder,
+    )
     console = display.new_console()
     schedule = f"; refined schedule: {folder / 'schedule.txt'}" if result.schedule else ""
     for line in [*str(result).split("\n"), f"Page: {folder / 'audit.html'}{schedule}"]:
         console.print(printable(line), soft_wrap=True)
-    raise typer.Exit(0 if result.ok else 1)
+    exit_with(result.ok, complete=True)
