@@ -27,7 +27,7 @@ from majorant_verify.realdata import default_dataset, read_libsvm
 from majorant_verify.report import writing
 from majorant_verify.tolerance import Array
 
-# A run holds about ten float64 arrays of steps × features.
+# A run holds about a dozen float64 arrays of steps × features.
 _MOST_NUMBERS = 2**25
 
 

@@ -53,7 +53,8 @@ def _against_steps(history: History) -> tuple[Markup, str]:
     late, last = steps[steps >= steps[-1] / 10], history.variation[:, -1].mean()
     for power, name, style in [(1, "∝ t", "--"), (0.5, "∝ √t", ":")]:
         axes.plot(late, last * (late / steps[-1]) ** power, style, color=GREY, label=name)
-    return _finished(axes, "Λ_t and tr(H_t) against the step. A band is the range of the runs.")
+    bands = " A band is the range of the runs." if len(history.q) > 1 else ""
+    return _finished(axes, f"Λ_t and tr(H_t) against the step.{bands}")
 
 
 def _against_trace(history: History) -> tuple[Markup, str]:
@@ -80,8 +81,9 @@ def _gaps(audit: Audit, losses: Losses) -> tuple[Markup, str]:
         if values := [b.bound.value for b in audit.bounds if b.bound and b.iterate == iterate]:
             name = f"bound on {iterate} gap"
             axes.plot(losses.steps[-1], min(values), marker, color=BLUE, mfc="none", label=name)
+    marks = " Marks are the least bounds at the constant rate."
     return _finished(
-        axes, "The loss above its minimum, with the least bounds at the constant rate."
+        axes, "The loss above its minimum." + marks * any(b.bound for b in audit.bounds)
     )
 
 
