@@ -79,8 +79,11 @@ def connected(address: str) -> Iterator[Cluster]:
     except ModuleNotFoundError:
         raise InputError("--scheduler needs Dask: pip install distributed") from None
     # What it would log, with tracebacks, ends up here as an exception.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
+        # A client that was given a malformed address would hang while the process exits.
+        distributed.comm.resolve_address(address)
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except Exception as error:  # A malformed address raises any of several kinds.
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None

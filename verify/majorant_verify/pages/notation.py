@@ -1,6 +1,7 @@
 """Turns the plain notation of the statements, such as H_{t−1} and Σ^{1/2}, into HTML."""
 
 import re
+from functools import lru_cache
 
 from markupsafe import Markup, escape
 
@@ -14,6 +15,7 @@ _TOKEN = re.compile(
 )
 
 
+@lru_cache(maxsize=1024)  # A page is written again after each law.
 def typeset(text: str) -> Markup:
     text, parts, end = printable(text), [], 0
     for token in _TOKEN.finditer(text):
