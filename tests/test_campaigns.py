@@ -1,5 +1,6 @@
 """`--minutes` and `--scheduler`."""
 
+import gc
 import hashlib
 import json
 import math
@@ -8,6 +9,7 @@ import socket
 import sys
 import time
 import tracemalloc
+import weakref
 from concurrent.futures import Future
 from types import SimpleNamespace
 
@@ -125,6 +127,14 @@ def test_a_case_counts_once_and_takes_no_memory():
     assert kept < 10_500 * 8
 
 
+def test_a_worker_does_not_keep_the_cases_of_a_batch():
+    batch = search_law(at_most(10**6), Profile(5, 5), "0", None)
+    outcome = weakref.ref(next(iter(batch.outcomes.values())))
+    del batch
+    gc.collect()
+    assert outcome() is None
+
+
 @pytest.mark.parametrize("causes", [("statement", "library"), ("library", "statement")])
 def test_wrong_code_does_not_hide_behind_a_refutation(causes):
     tally = Tally(at_most(0, "false.claim"), 1)
@@ -148,6 +158,11 @@ def test_a_failure_found_as_time_runs_out_is_kept(id, monkeypatch):
 def test_a_missing_dask_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(InputError, match="pip install distributed"), cluster.connected("any"):
+        pass
+
+
+def test_a_malformed_address_is_named():
+    with pytest.raises(InputError, match="missing port"), cluster.connected("127.0.0.1"):
         pass
 
 

@@ -129,7 +129,6 @@ def test_a_law_that_cannot_run_takes_no_other_law_with_it(sabotage, reason, tmp_
         (["verify", "--profile", "slow"], "'slow'"),
         (["verify", "--minutes", "nan"], "--minutes must be"),
         (["verify", "--jobs", "2", "--scheduler", "x"], "--jobs is for local"),
-        (["verify", "--scheduler", "foo://127.0.0.1:1"], "cannot reach a Dask scheduler"),
         (["verfy"], "No such command"),
         (["--what"], "No such option"),
         (["replay"], "Missing argument"),

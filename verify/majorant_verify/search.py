@@ -74,7 +74,9 @@ def search_law(
         check.try_real_data(law.real_cases, data)
     check.trim()
     real_cases, seconds = check.counted - generated, time.perf_counter() - started
-    return Batch(check.outcomes, real_cases, check.found, not check.late, seconds)
+    # A cache in Hypothesis keeps the last thousand `check`s alive.
+    outcomes, check.outcomes = check.outcomes, {}
+    return Batch(outcomes, real_cases, check.found, not check.late, seconds)
 
 
 class _Failed(Exception):

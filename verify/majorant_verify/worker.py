@@ -25,7 +25,12 @@ from majorant_verify.tally import Batch
 PACKAGES = ("majorant", "majorant_strategies", "majorant_verify")
 
 # These need a GPU, or take long to import and serve no law.
-_NOT_IMPORTED = ("majorant.optim.device", "majorant.optim.gpu_kernels", "majorant_verify.pages.")
+_NOT_IMPORTED = (
+    "majorant.optim.device",
+    "majorant.optim.gpu_kernels",
+    "majorant_verify.auditing.",
+    "majorant_verify.pages.",
+)
 
 
 @dataclass(frozen=True, eq=False)
