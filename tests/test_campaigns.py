@@ -11,6 +11,7 @@ import time
 import tracemalloc
 import weakref
 from concurrent.futures import Future
+from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
@@ -18,7 +19,7 @@ from distributed import Client, LocalCluster
 from hypothesis import strategies as st
 
 from command import junit, majorant, results
-from majorant_verify import casefile, cluster, runner, search
+from majorant_verify import casefile, cluster, processes, runner, search
 from majorant_verify.errors import InputError
 from majorant_verify.judge import Failure, Outcome, judge
 from majorant_verify.law import Comparison, Law, Search, all_laws
@@ -153,6 +154,20 @@ def test_a_failure_found_as_time_runs_out_is_kept(id, monkeypatch):
 
     batch = search_law(at_most(0, id), Profile(100, 100), "0", None, 1, time_flies)
     assert (len(batch.outcomes), batch.covering, batch.found.failure.right) == (1, False, 0)
+
+
+def test_a_process_that_dies_in_the_middle_of_its_answer_is_lost(tmp_path, monkeypatch):
+    (tmp_path / "stammering.py").write_text(
+        "import os\n"
+        "def serve(pipe, *_):\n"
+        "    pipe.recv()\n"
+        "    os.write(pipe.fileno(), (1000).to_bytes(4) + b'the start of a batch')\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(processes, "_serve", import_module("stammering").serve)
+    with processes.started(1) as workers:
+        future = workers.submit("a unit")
+        assert (future.result(timeout=120), workers.collect(future)) == (None, None)
 
 
 def test_a_missing_dask_is_named(monkeypatch):
