@@ -9,7 +9,7 @@ from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.fits import Stage, none_of
 from majorant_verify.law import Comparison, Sides
 from majorant_verify.oracles.svm import Point, Svm
-from majorant_verify.tolerance import SAFETY, Rounded
+from majorant_verify.tolerance import RESOLVED, SAFETY, Rounded
 
 
 def reach(svm: Svm, stage: Stage) -> float:
@@ -48,9 +48,16 @@ def dual_bound(
     return svm.dual(stage.alpha, dropped).widened(imbalance.error * abs(stage.intercept))
 
 
-def claimed_minimum(arithmetic: Arithmetic, model: Any, ends: list[tuple[Svm, Stage]]) -> Sides:
-    """`local_minimum_` against what the last stage of each binary problem proves."""
+def claimed_minimum(
+    arithmetic: Arithmetic, model: Any, ends: list[tuple[Svm, Stage]], well_scaled: bool = False
+) -> Sides:
+    """`local_minimum_` against what the last stage of each binary problem proves.
+
+    On `well_scaled` rows, a stage must be solved as far as a proof needs and rounding allows.
+    """
     if not model.local_minimum_:
+        if well_scaled:
+            ends = [(svm, _sharpest(svm, last)) for svm, last in ends]
         proved = model.tol <= type(model)().tol and all(
             last.gap <= model.tol
             and not svm.misplaced(last.point, last.outliers)
@@ -68,3 +75,8 @@ def claimed_minimum(arithmetic: Arithmetic, model: Any, ends: list[tuple[Svm, St
         clearance = abs(last.point.margins - svm.delta)[svm.costs.floats > 0]
         label = "what the gap leaves open of a margin ≤ |u_i − δ|"
         yield Comparison(label, doubt, "≤", clearance, False)
+
+
+def _sharpest(svm: Svm, stage: Stage) -> Stage:
+    value = svm.surrogate(stage.point, stage.outliers)
+    return stage._replace(gap=min(stage.gap, float(RESOLVED * value.error / value.floats)))

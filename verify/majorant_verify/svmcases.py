@@ -56,8 +56,9 @@ def svm_cases(
 def class_cases(draw: st.DrawFn, rows: st.SearchStrategy[int], balanced: bool = True) -> Case:
     """Two to four classes, any of which may lack weight, and the options that give the costs."""
     X, signs, weights = draw(ms.labelled_data(rows=rows))
-    others = st.sampled_from(draw(st.sampled_from([[0, 0, 5], [0, 5, -3], [0]])))
-    labels = np.array([0, 0, *(draw(others) for _ in signs[2:])])
+    labels = np.resize(draw(st.sampled_from([[0, 0, 5], [0, 0, 5, -3], [0]])), len(signs))
+    X[labels == 5, -1] += draw(st.sampled_from([1, 0])) * abs(X[:, -1]).max()
+    X = np.column_stack([X, 0 * signs]) if draw(st.booleans()) else X
     options: dict[str, Any] = {"C": draw(ms.scales(2))}
     choices = [None, None, [3.0], [0.5, 2.0, 0.0], *["balanced"] * balanced]
     if class_weight := draw(st.sampled_from(choices)):
@@ -96,6 +97,14 @@ def tie_cases(draw: st.DrawFn, methods: tuple[str, ...] = ("mm", "cccp")) -> Cas
     }
     data = {"X": x[:, None].copy(), "y": y.copy(), "sample_weight": np.ones(len(y))}
     return data | {"method": draw(st.sampled_from(methods)), "options": options}
+
+
+@st.composite
+def near_tie_cases(draw: st.DrawFn, methods: tuple[str, ...] = ("mm", "cccp")) -> Case:
+    """`tie_cases` with δ moved a little, so that only a gap far below `tol` tells the side."""
+    case, offset = draw(tie_cases(methods)), draw(st.sampled_from([1e-4, -1e-4, 2e-5, -2e-5, 3e-6]))
+    options = case["options"] | {"delta": case["options"]["delta"] + offset}
+    return case | {"options": options, "well_scaled": True}
 
 
 @st.composite

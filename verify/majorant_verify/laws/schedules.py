@@ -38,6 +38,11 @@ def weights(arithmetic: Arithmetic, rates: Array, final_zero: bool) -> Sides:
         "the rates", lambda: mj.schedules.rates_from_weights(w.floats), bounds.rates_from_weights(w)
     )
     yield Comparison("rates → weights → rates = the rates", again, "=", arithmetic.given(padded))
+    yield from arithmetic.checked(
+        "the rates of huge weights, scaled back",
+        lambda: mj.schedules.rates_from_weights(w.floats * 2.0**900) / 2.0**900,
+        bounds.rates_from_weights(w.exact()),
+    )
 
 
 @st.composite

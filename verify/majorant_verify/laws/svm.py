@@ -86,7 +86,7 @@ def falling(arithmetic: Arithmetic, run: Fit) -> Sides:
     ranked = len(values) >= 3 and svm.X.shape[1] >= 2
     for number, (before, after) in enumerate(pairwise(values), first):
         yield Comparison(f"F after stage {number} ≤ F before it", after, "≤", before, ranked=ranked)
-    if truncated:
+    if truncated and len(stages) < model.max_stages:
         fewest = min(svm.misplaced(stages[-1].point, stage.outliers) for stage in stages)
         label = "rows by which the final outliers differ from any stage's"
         yield none_of(arithmetic, label, fewest)
@@ -95,7 +95,8 @@ def falling(arithmetic: Arithmetic, run: Fit) -> Sides:
 @law(
     "svm.finite",
     "The stages end before any set of outliers comes twice, and a new fit from a fixed point stays "
-    "there. Of the intercepts that are best for its w, a stage takes the one nearest the last.",
+    "there. Ties are moved only if F falls. Of the intercepts that are best for its w, a stage "
+    "takes the one nearest the last.",
     Search(tie_cases(), share=0.3),
     Search(svm_cases(), share=0.7),
     hypotheses="To stay: no margin is so close to δ that the duality gap leaves its side open.",
@@ -108,6 +109,12 @@ def finite(arithmetic: Arithmetic, **case: Any) -> Sides:
     yield none_of(arithmetic, "stages that repeat a set of outliers", len(stages) - len(distinct))
     yield none_of(arithmetic, "n_iter_ − the number of stages", model.n_iter_ - len(stages))
     yield none_of(arithmetic, "runs that last until max_stages", len(stages) >= model.max_stages)
+    for before, after in pairwise(stages):
+        if not svm.misplaced(before.point, before.outliers):
+            goal = svm.objective(before.point) * (1 - model.tol)
+            yield Comparison(
+                "F after moving ties ≤ F·(1 − tol)", svm.objective(after.point), "≤", goal
+            )
     yield from nearest_intercepts(arithmetic, run, case.get("intercept_init", 0.0))
 
     last = stages[-1]

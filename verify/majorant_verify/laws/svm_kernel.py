@@ -15,12 +15,14 @@ from majorant_verify.fits import Fit, as_dense, fit_as, none_of, predictions, re
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.laws.svm import falling, nearest_intercepts
 from majorant_verify.oracles import kernels
-from majorant_verify.svmcases import seeded_cases, svm_cases
+from majorant_verify.svmcases import near_tie_cases, seeded_cases, svm_cases
 from majorant_verify.tolerance import RESOLVED, Array
 
-_DEFAULT_STEPS = 5000
+_RBF = {"kernel": "rbf", "gamma": "scale"}
+_LINEAR = {"kernel": "poly", "gamma": 1.0, "degree": 1, "coef0": 0.0}
+_DEFAULT_STEPS, _QUERIES = 5000, 30
 # So many values of the kernel are not held at once.
-_MANY_VALUES = 2**20 + 2**10
+_MANY_VALUES, _MOST_COPIES = 2**20 + 2**10, 1000
 
 
 @st.composite
@@ -42,12 +44,8 @@ def _cases(draw: st.DrawFn) -> Case:
     return case | {"given_as": draw(st.sampled_from(["name"] * 4 + ["precomputed", "function"]))}
 
 
-def _rbf(cases: st.SearchStrategy[Case], **more: Any) -> st.SearchStrategy[Case]:
-    def changed(case: Case) -> Case:
-        options = case["options"] | {"kernel": "rbf", "gamma": "scale"}
-        return case | {"options": options, "given_as": "name"} | more
-
-    return cases.map(changed)
+def _named(cases: st.SearchStrategy[Case], **kernel: Any) -> st.SearchStrategy[Case]:
+    return cases.map(lambda case: case | {"options": case["options"] | kernel, "given_as": "name"})
 
 
 @st.composite
@@ -62,21 +60,25 @@ def _hard_margins(draw: st.DrawFn) -> Case:
     "With a kernel, by name, as a function or precomputed, each stage's α proves its gap, F never "
     "rises, and the scores are Σ β_i·k(x, x_i) + b. With a positive semidefinite one the gap is "
     "within tolerance unless a low `max_iter` stops it. No other can claim a local minimum.",
-    Search(_cases(), share=0.45),
-    Search(_rbf(_hard_margins()), share=0.04),
-    Search(_rbf(seeded_cases("mm", rows=260, features=2), many_queries=True), share=0.005),
+    Search(_cases(), share=0.4),
+    Search(_named(near_tie_cases(("mm",)), **_LINEAR), share=0.15),
+    Search(_named(_hard_margins(), **_RBF), share=0.04),
+    Search(_named(seeded_cases("mm", rows=450, features=2), **_RBF, max_stages=1), share=0.005),
+    Search(_named(seeded_cases("mm", rows=30, features=1), **_RBF, C=1e4, max_iter=2), share=0.03),
     hypotheses='For `gamma="scale"`, the variance of the entries is zero or well above rounding.',
     about="code",
 )
-def kernel(arithmetic: Arithmetic, given_as: str, many_queries: bool = False, **case: Any) -> Sides:
+def kernel(arithmetic: Arithmetic, given_as: str, well_scaled: bool = False, **case: Any) -> Sides:
     X, options = case["X"], case["options"]
     rows, name = arithmetic.given(as_dense(X)), options["kernel"]
     gamma = kernels.gamma_of(options["gamma"], rows, arithmetic.given(case["sample_weight"]))
     if not gamma.floats > RESOLVED * gamma.error:
         raise NotApplicable("the variance of the entries is well above rounding")
-    K, queries = (kernels.gram(points, rows, gamma, options) for points in (rows, 0.5 - rows))
+    K, queries = (
+        kernels.gram(points, rows, gamma, options) for points in (rows, 0.5 - rows[:_QUERIES])
+    )
     training: Any = X
-    new: Any = 0.5 - as_dense(X)
+    new: Any = 0.5 - as_dense(X)[:_QUERIES]
     if given_as == "precomputed":
         training, new, options = K.floats, queries.floats, options | {"kernel": given_as}
     elif given_as == "function":
@@ -98,7 +100,8 @@ def kernel(arithmetic: Arithmetic, given_as: str, many_queries: bool = False, **
     pairwise = get_tags(model).input_tags
     wrong = (pairwise.pairwise, not pairwise.sparse) != (given_as == "precomputed",) * 2
     yield none_of(arithmetic, "wrong tags for scikit-learn", wrong)
-    copies = _MANY_VALUES // (len(new) * len(model.support_)) + 1 if many_queries else 1
+    values = len(new) * len(model.support_)
+    copies = _MANY_VALUES // values + 1 if values * _MOST_COPIES > _MANY_VALUES else 1
     new = (sparse.csr_array if sparse.issparse(training) else np.asarray)(np.tile(new, (copies, 1)))
     features = queries[:, model.support_]
     yield from predictions(arithmetic, model, new, np.unique(svm.y), features, model.dual_coef_)
@@ -106,7 +109,7 @@ def kernel(arithmetic: Arithmetic, given_as: str, many_queries: bool = False, **
     yield from falling(arithmetic, run)
     yield from nearest_intercepts(arithmetic, run, 0.0)
     if known:
-        yield from claimed_minimum(arithmetic, model, [(svm, run.stages[-1])])
+        yield from claimed_minimum(arithmetic, model, [(svm, run.stages[-1])], well_scaled)
     else:
         yield none_of(
             arithmetic, "claims with a kernel that may be indefinite", model.local_minimum_
@@ -124,6 +127,10 @@ def _stages(arithmetic: Arithmetic, run: Fit, semidefinite: bool) -> Sides:
         yield Comparison(
             f"{name}: value − dual ≤ its gap", abs(value - dual), "≤", size * stage.gap
         )
-        if semidefinite and (stage.steps < model.max_iter or model.max_iter == _DEFAULT_STEPS):
+        if model.kernel == "rbf" and model.max_iter == _DEFAULT_STEPS:
+            # Its values are at most 1, so rounding is no excuse.
+            gap, tol = arithmetic.given(stage.gap), arithmetic.given(model.tol)
+            yield Comparison(f"{name}: its gap ≤ tol", gap, "≤", tol)
+        elif semidefinite and stage.steps < model.max_iter:
             allowed = (size * model.tol).widened(value.error + dual.error)
-            yield Comparison(f"{name}: its gap ≤ tol", size * stage.gap, "≤", allowed)
+            yield Comparison(f"{name}: its absolute gap ≤ tol", size * stage.gap, "≤", allowed)

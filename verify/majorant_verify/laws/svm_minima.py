@@ -15,7 +15,7 @@ from majorant_verify.fits import Stage, fit, fixed_point, none_of
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.oracles.svm import Point, Svm
 from majorant_verify.oracles.svm_exact import ExactSvm
-from majorant_verify.svmcases import real_svm_cases, svm_cases, tie_cases
+from majorant_verify.svmcases import near_tie_cases, real_svm_cases, svm_cases, tie_cases
 from majorant_verify.tolerance import Array, Rounded
 
 _MOST_ROWS = 10
@@ -33,16 +33,17 @@ def _few_stages(draw: st.DrawFn) -> Case:
     "A fixed point without ties is a local minimum of F, to within the duality gap. "
     "`local_minimum_` is true if the gap is small enough to rule out ties, and only then.",
     Search(tie_cases(), share=0.4),
+    Search(near_tie_cases(), share=0.2),
     Search(svm_cases(), share=0.4),
     Search(_few_stages(), share=0.2),
     hypotheses="No row of positive cost has u_i = δ.",
     about="code",
     real_cases=real_svm_cases,
 )
-def local_minimum(arithmetic: Arithmetic, **case: Any) -> Sides:
+def local_minimum(arithmetic: Arithmetic, well_scaled: bool = False, **case: Any) -> Sides:
     svm, _, stages, model = fit(arithmetic, **case)
     last = stages[-1]
-    yield from claimed_minimum(arithmetic, model, [(svm, last)])
+    yield from claimed_minimum(arithmetic, model, [(svm, last)], well_scaled)
     if not model.local_minimum_:
         return
     lowest = svm.objective(last.point) * (1 - last.gap)

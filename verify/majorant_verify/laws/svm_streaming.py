@@ -20,7 +20,8 @@ from majorant_verify.tolerance import Array
 @st.composite
 def _cases(draw: st.DrawFn, fit_first: bool) -> Case:
     case = draw(class_cases(st.integers(3, 10), balanced=fit_first))
-    case["X"] = case["X"] * draw(st.sampled_from([1.0, 1.0, 1.0, 1e-80]))
+    scale, offset = draw(st.sampled_from([(1.0, 0.0)] * 3 + [(1e-80, 0.0), (1e-3, 100.0)]))
+    case["X"] = as_dense(case["X"]) * scale + offset if offset else case["X"] * scale
     case["options"] |= {
         "delta": draw(DELTAS),
         "optimizer": draw(st.sampled_from(["adagrad", "adam", "amsgrad"])),
