@@ -50,7 +50,7 @@ LAWS = {
     "optim/base.py": f"{_DIAGONAL} {_RECORD} step.dense regret.projected regret.momentum",
     "optim/dense.py": f"{_DENSE} {_RECORD} regret.projected",
     "optim/diagonal.py": f"{_DIAGONAL} {_RECORD} regret.projected regret.momentum",
-    "optim/host.py": f"{_DIAGONAL} step.resume regret.momentum",
+    "optim/host.py": f"{_DIAGONAL} variation.value step.resume regret.momentum",
     "optim/kernels.py": _DIAGONAL,
     "optim/last_iterate.py": "last.coupling last.core last.projected step.resume",
     "optim/presets.py": f"{_DIAGONAL} step.dense regret.scope",

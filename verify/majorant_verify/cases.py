@@ -181,15 +181,15 @@ def padded_sequences(draw: st.DrawFn) -> Case:
 
 
 def enlarged(H: Array, diagonal: bool, copies: int, padded: bool = False) -> Array:
-    """Block-diagonal terms of that many copies. Their Λ_T, and the last block's envelope, are H's.
+    """Terms of that many copies, which have H's Λ_T. Dense ones are interleaved.
 
-    If `padded`, the dense blocks before the last are zero.
+    If `padded`, only the first dense copy is not zero.
     """
     if copies == 1:
         return H
     if diagonal:
         return np.tile(H, copies)
-    return np.kron(np.diag(np.arange(copies) >= padded * (copies - 1)), H)
+    return np.kron(H, np.diag(np.arange(copies) < (1 if padded else copies)))
 
 
 def real_runs(data: Dataset) -> Iterator[Case]:

@@ -100,9 +100,9 @@ def tie_cases(draw: st.DrawFn, methods: tuple[str, ...] = ("mm", "cccp")) -> Cas
 
 
 @st.composite
-def near_tie_cases(draw: st.DrawFn, methods: tuple[str, ...] = ("mm", "cccp")) -> Case:
+def near_tie_cases(draw: st.DrawFn) -> Case:
     """`tie_cases` with δ moved a little, so that only a gap far below `tol` tells the side."""
-    case, offset = draw(tie_cases(methods)), draw(st.sampled_from([1e-4, -1e-4, 2e-5, -2e-5, 3e-6]))
+    case, offset = draw(tie_cases()), draw(st.sampled_from([1e-4, -1e-4, 2e-5, -2e-5, 3e-6]))
     options = case["options"] | {"delta": case["options"]["delta"] + offset}
     return case | {"options": options, "well_scaled": True}
 

@@ -31,11 +31,19 @@ def _cases(draw: st.DrawFn) -> Case:
     }
 
 
+def _beyond_squares(case: Case) -> Case:
+    """A ball whose offsets, zero or negative, have squares that float64 cannot hold."""
+    start = np.append(0.0, -abs(case["start"]) - 1)
+    ball = {"box": False, "center": 0 * start, "exponent": case["exponent"] or 600}
+    return case | ball | {"start": start}
+
+
 @law(
     "step.domain",
     "A box or a ball holds all the tensors together, with bounds that are numbers or lists of "
     "arrays, at any scale. A step of SGD ends at its nearest point, and never outside a box.",
-    Search(_cases(), share=0.6),
+    Search(_cases(), share=0.5),
+    Search(_cases().map(_beyond_squares), share=0.05),
     about="code",
 )
 def domain(

@@ -49,8 +49,8 @@ def _envelope(
 
     def computed() -> Array:
         result = _computed(cases.enlarged(H, diagonal, copies, padded), diagonal, batched, streamed)
-        last_block = slice(-H.shape[-1], None)
-        return result[:, last_block] if diagonal else result[:, last_block, last_block]
+        one = slice(0 if padded else copies - 1, None, copies)
+        return result[:, -H.shape[-1] :] if diagonal else result[:, one, one]
 
     defined = matrices.envelope(arithmetic.given(H, H.dtype), diagonal)
     defined = for_copies(defined, 1 if diagonal else copies)

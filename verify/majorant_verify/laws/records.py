@@ -79,6 +79,7 @@ def resume(arithmetic: Arithmetic, gradients: Array, **method: Any) -> Sides:
     differing = [not np.array_equal(one[key], other[key]) for key in one]
     yield none_of(arithmetic, "parts of the state that differ", differing)
     yield none_of(arithmetic, "steps that are not counted", len(gradients) - one["steps"])
+    yield none_of(arithmetic, "formats other than 1", one["format"] != 1)
     if not len(theta):
         yield idle()
 

@@ -15,6 +15,7 @@ from majorant_verify.fits import (
     Stage,
     as_dense,
     costs_of,
+    fit,
     fit_with_warnings,
     library_options,
     none_of,
@@ -98,6 +99,10 @@ def classes(
     else:
         cut_short = model.n_iter_ >= model.max_iter
         require_warnings(messages, {"raise max_iter": gap > model.tol and cut_short})
+    if not truncated and starts is None and "class_weight" not in options:
+        alone = [fit(arithmetic, X, row, sample_weight, "hinge", options).model for row in signs]
+        most = max(each.n_iter_ for each in alone)
+        yield none_of(arithmetic, "n_iter_ − the most steps of a problem", model.n_iter_ - most)
     if truncated and len(svms) > 1:
         yield _distrusted(arithmetic, model, svms, ends)
         lost = labels[~model.coef_.any(axis=1)].tolist()

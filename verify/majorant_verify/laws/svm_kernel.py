@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.svm import SVC
 from sklearn.utils import get_tags
 
 import majorant_strategies as ms
@@ -15,11 +16,11 @@ from majorant_verify.fits import Fit, as_dense, fit_as, none_of, predictions, re
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.laws.svm import falling, nearest_intercepts
 from majorant_verify.oracles import kernels
-from majorant_verify.svmcases import near_tie_cases, seeded_cases, svm_cases
-from majorant_verify.tolerance import RESOLVED, Array
+from majorant_verify.svmcases import seeded_cases, svm_cases
+from majorant_verify.tolerance import RESOLVED, SOLVER_WIDTH, Array
 
 _RBF = {"kernel": "rbf", "gamma": "scale"}
-_LINEAR = {"kernel": "poly", "gamma": 1.0, "degree": 1, "coef0": 0.0}
+_QUADRATIC = {"kernel": "poly", "gamma": 1.0, "degree": 2, "coef0": 1.0}
 _DEFAULT_STEPS, _QUERIES = 5000, 30
 # So many values of the kernel are not held at once.
 _MANY_VALUES, _MOST_COPIES = 2**20 + 2**10, 1000
@@ -55,13 +56,23 @@ def _hard_margins(draw: st.DrawFn) -> Case:
     return case | {"options": case["options"] | {"C": 10.0 ** draw(st.integers(6, 14))}}
 
 
+@st.composite
+def _near_a_tie(draw: st.DrawFn) -> Case:
+    """δ is just below the plain SVM's least margin, so a proof takes a gap far below `tol`."""
+    case = draw(_named(seeded_cases("mm", rows=16, features=2), **_QUADRATIC))
+    X, y = case["X"], case["y"]
+    plain = SVC(**case["options"], tol=SOLVER_WIDTH).fit(X, y, case["sample_weight"])
+    delta = float((y * plain.decision_function(X)).min()) - draw(st.sampled_from([1e-3, 1e-4]))
+    return case | {"options": case["options"] | {"delta": min(delta, 0.9)}, "well_scaled": True}
+
+
 @law(
     "svm.kernel",
     "With a kernel, by name, as a function or precomputed, each stage's α proves its gap, F never "
     "rises, and the scores are Σ β_i·k(x, x_i) + b. With a positive semidefinite one the gap is "
     "within tolerance unless a low `max_iter` stops it. No other can claim a local minimum.",
     Search(_cases(), share=0.4),
-    Search(_named(near_tie_cases(("mm",)), **_LINEAR), share=0.15),
+    Search(_near_a_tie(), share=0.08),
     Search(_named(_hard_margins(), **_RBF), share=0.04),
     Search(_named(seeded_cases("mm", rows=450, features=2), **_RBF, max_stages=1), share=0.005),
     Search(_named(seeded_cases("mm", rows=30, features=1), **_RBF, C=1e4, max_iter=2), share=0.03),

@@ -41,11 +41,16 @@ def _sequence(arithmetic: Arithmetic, case: Case) -> _Sequence:
 
 
 def _given(
-    arithmetic: Arithmetic, H: Array, diagonal: bool, copies: int = 1, streamed: bool = False
+    arithmetic: Arithmetic,
+    H: Array,
+    diagonal: bool,
+    copies: int = 1,
+    streamed: bool = False,
+    padded: bool = False,
 ) -> _Sequence:
     terms = arithmetic.given(H, H.dtype)
     defined = for_copies(matrices.positive_variation(terms, diagonal), 1 if diagonal else copies)
-    whole = cases.enlarged(H, diagonal, copies)
+    whole = cases.enlarged(H, diagonal, copies, padded)
 
     def computed() -> Array:
         return (
@@ -95,6 +100,7 @@ def _tracked(monotone: bool = False) -> list[Search]:
     Search(_maybe_streamed(cases.sequences()), share=0.7),
     Search(_maybe_streamed(cases.sequences(dim=st.integers(1, 3)).map(_batched)), share=0.1),
     Search(cases.large_sequences() | cases.large_sequences().map(_batched), share=0.05),
+    Search(cases.padded_sequences(), share=0.05),
     *_tracked(),
     about="code",
     precise=True,
