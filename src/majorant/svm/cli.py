@@ -76,6 +76,9 @@ def train(
     tol: Annotated[float, typer.Option(help="The relative duality gap of a stage.")] = 1e-8,
     max_iter: Annotated[int, typer.Option(help="The limit on a stage's steps.")] = 5000,
     max_stages: Annotated[int, typer.Option(help="The limit on the stages.")] = 1000,
+    exact_stages: Annotated[
+        bool, typer.Option("--exact-stages", help="Solve every stage to the tolerance.")
+    ] = False,
     index_base: Annotated[int, typer.Option(min=0, max=1, help="The first LIBSVM index.")] = 1,
     label: Label = None,
     ignore: Annotated[
@@ -97,6 +100,7 @@ def train(
         tol=tol,
         max_iter=max_iter,
         max_stages=max_stages,
+        exact_stages=exact_stages,
     )
     with _reporting(quiet) as progress:
         _refuse_to_overwrite(model, data)

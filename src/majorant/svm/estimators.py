@@ -116,10 +116,13 @@ class TruncatedSVC(_BatchSVC):
     solves a convex surrogate for the current outliers, until they repeat. `method="mm"` drops
     them from the surrogate, and `"cccp"` linearises their loss.
 
-    `tol` and `max_iter` apply to each stage, and `n_iter_` counts the stages. `kernel`, `gamma`,
-    `degree`, `coef0` and `cache_size` are those of scikit-learn's `SVC`. With more than two
-    classes, each is set against the rest.
+    `tol` and `max_iter` apply to each stage, and `n_iter_` counts the stages. On wide data only the
+    last stage reaches `tol`, unless `exact_stages`. `kernel`, `gamma`, `degree`, `coef0` and
+    `cache_size` are those of scikit-learn's `SVC`. With more than two classes, each is set against
+    the rest.
     """
+
+    exact_stages = True  # For a model that version 0.1 pickled.
 
     def __init__(
         self,
@@ -136,6 +139,7 @@ class TruncatedSVC(_BatchSVC):
         tol: float = 1e-8,
         max_iter: int = 5000,
         max_stages: int = 1000,
+        exact_stages: bool = False,
     ) -> None:
         self.C = C
         self.delta = delta
@@ -149,6 +153,7 @@ class TruncatedSVC(_BatchSVC):
         self.tol = tol
         self.max_iter = max_iter
         self.max_stages = max_stages
+        self.exact_stages = exact_stages
 
     def fit(
         self,
@@ -169,6 +174,8 @@ class TruncatedSVC(_BatchSVC):
         weights = sample_weights(sample_weight, rows.shape[0])
         kernel = make_kernel(self.kernel, self.gamma, self.degree, self.coef0, rows, weights)
         solver, linear = self._solver(kernel, rows), kernel.function == "linear"
+        exact = _checks.flag("exact_stages", self.exact_stages)
+        rough = solver.rough() if isinstance(solver, LinearSolver) and not exact else None
 
         runs, proved = [], True
         width = rows.shape[1 if linear else 0]
@@ -177,7 +184,7 @@ class TruncatedSVC(_BatchSVC):
             if isinstance(solver, LinearSolver):
                 signs, costs = map(solver.data.placed, (signs, costs))
             loss = TruncatedLoss(signs, costs, delta, self.method == "cccp")
-            truncation = Truncation(loss, solver, k)
+            truncation = Truncation(loss, solver, k, rough)
             runs.append(truncation.run(solver.start_at(loss.y, w, b), given, max_stages, on_stage))
             proved = proved and truncation.is_local_minimum(runs[-1].point)
 

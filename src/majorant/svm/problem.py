@@ -16,6 +16,7 @@ from majorant.svm.rows import Rows
 
 # Further from its kink than this many rounding errors, a row's loss has enough digits.
 _NEAR_KINK = 2**10
+_NEARBY = 0.01
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Solution:
     gap: float = np.inf
     """(primal − dual)/primal, from a feasible α."""
     steps: int = 0
+    move: float = np.inf
+    """How far the margins came on average. A next solve expects to go no further."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,11 @@ class Boxes:
         worst = np.maximum(lower * (r - error), upper * (r + error))
         return float((worst - np.maximum(lower * r, upper * r)).sum())
 
+    def unsettled(self, alpha: Array, residuals: Array, radius: float) -> Array:
+        """The rows but for those at a bound whose margin is over `radius` from freeing them."""
+        rises = (alpha < self.upper) & (residuals >= -radius)
+        return np.flatnonzero(rises | ((alpha > self.lower) & (residuals <= radius)))
+
     def balanced(self, alpha: Array) -> Array:
         """Make Σ α_i y_i zero, moving as little as possible off the bounds."""
         signed = alpha * self.y
@@ -71,14 +79,19 @@ class Boxes:
 
     def best_intercept(self, b: float, residuals: Array, preferred: float, error: float) -> float:
         """Return the b that minimises the loss for this w, as near to `preferred` as possible."""
-        live = np.flatnonzero(self.upper > self.lower)
-        kinks = (self.y * residuals)[live]
-        order = np.argsort(kinks)
-        jumps = (self.upper - self.lower)[live[order]]
+        kinks, widths = self.y * residuals, self.upper - self.lower
         # The slope in b starts at −descent and rises by the width of a box at each kink.
-        descent = float(np.where(self.y > 0, self.upper, -self.lower).sum())
+        descent = float(widths.sum() + (self.y * (self.upper + self.lower)).sum()) / 2
+        flat = float(np.finfo(float).eps * np.count_nonzero(widths) ** 0.5) * float(widths.sum())
+        # The slope nearly always turns close to b, and then the other kinks need no sorting.
+        for reach in (_NEARBY, np.inf):
+            close = np.flatnonzero((abs(kinks) <= reach) & (widths > 0))
+            left_of_them = float((widths * (kinks < -reach)).sum()) - descent
+            if left_of_them < -flat and left_of_them + widths[close].sum() > flat:
+                break
+        order, descent = close[np.argsort(kinks[close])], -left_of_them
+        jumps = widths[order]
         slopes = np.cumsum(jumps) - descent
-        flat = float(np.finfo(float).eps * len(jumps) ** 0.5) * float(jumps.sum())
         falling = (-descent < -flat) + int((slopes < -flat).sum())
         not_rising = 1 + int((slopes <= flat).sum())
         first, last = min(falling, len(jumps)) - 1, not_rising - 1

@@ -2,14 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from majorant._checks import Array
 from majorant._intrinsics import add_in_any_order
-from majorant._jit import generic_kernel
+from majorant._jit import generic_kernel, inlined
 
 _GRAM_BLOCK = 2**18
 _OFFSET_SAMPLE, _HARMLESS_OFFSET = 1000, 10
@@ -85,7 +85,28 @@ class Rows(ABC):
         return np.where(dwarfing, mean, 0.0)
 
 
-class DenseRows(Rows):
+class HostRows(Rows):
+    """Rows that the CPU holds. A GPU gains nothing from fewer rows, or from one at a time."""
+
+    @abstractmethod
+    def subset(self, rows: Array, more: Array) -> Self:
+        """A copy of the shifted rows, with the dense rows `more` below them."""
+
+    @abstractmethod
+    def ascend(self, rows: Array, *dual: Any) -> float:
+        """Maximise the dual over each row's multiplier in turn, and return Σ α_i y_i.
+
+        `dual` is y, lower, upper, α, Σ α_i y_i x_i, b, Σ α_i y_i and the penalty on that sum.
+        """
+
+
+class DenseRows(HostRows):
+    def subset(self, rows: Array, more: Array) -> Self:
+        return type(self)(np.concatenate([self.matrix[rows], more]), centre=False)
+
+    def ascend(self, rows: Array, *dual: Any) -> float:
+        return _dense_ascend(self.matrix, self.square_norms, rows, *dual)
+
     def dot(self, rows: Array, w: Array) -> Array:
         return _dense_dot(self.matrix, rows, w)
 
@@ -116,7 +137,14 @@ class DenseRows(Rows):
         return matrix - self.shift
 
 
-class SparseRows(Rows):
+class SparseRows(HostRows):
+    def subset(self, rows: Array, more: Array) -> Self:
+        stacked = sparse.vstack([self.matrix[rows], sparse.csr_array(more)], format="csr")
+        return type(self)(stacked, centre=False)
+
+    def ascend(self, rows: Array, *dual: Any) -> float:
+        return _sparse_ascend(*self._arrays, self.square_norms, rows, *dual)
+
     def dot(self, rows: Array, w: Array) -> Array:
         return _sparse_dot(*self._arrays, rows, w)
 
@@ -192,6 +220,33 @@ def _dense_combine(matrix: Array, rows: Array, coefficients: Array) -> Array:
     return result
 
 
+@inlined
+def _push(
+    i: int, score: float, curvature: float, y: Array, lower: Array, upper: Array, alpha: Array
+) -> float:
+    """Move α_i to its best value, and return y_i times the change."""
+    old = alpha[i]
+    alpha[i] = min(max(old + (1 - y[i] * score) / curvature, lower[i]), upper[i])
+    return y[i] * (alpha[i] - old)  # type: ignore[no-any-return]
+
+
+@generic_kernel
+def _dense_ascend(
+    matrix: Array, square_norms: Array, rows: Array, y: Array, lower: Array, upper: Array,
+    alpha: Array, w: Array, b: float, imbalance: float, penalty: float,
+) -> float:  # fmt: skip
+    for i in rows:
+        row, score = matrix[i], b + penalty * imbalance
+        for j in range(len(w)):
+            score = add_in_any_order((score, row[j] * w[j]))
+        push = _push(i, score, square_norms[i] + penalty, y, lower, upper, alpha)
+        if push != 0:
+            imbalance += push
+            for j in range(len(w)):
+                w[j] += push * row[j]
+    return imbalance
+
+
 @generic_kernel
 def _dense_column_squares(matrix: Array, rows: Array) -> tuple[Array, Array]:
     squares, entries = np.zeros(matrix.shape[1]), np.zeros(matrix.shape[1])
@@ -224,6 +279,23 @@ def _sparse_combine(
             for p in range(starts[rows[k]], starts[rows[k] + 1]):
                 result[columns[p]] += coefficient * values[p]
     return result
+
+
+@generic_kernel
+def _sparse_ascend(
+    values: Array, columns: Array, starts: Array, square_norms: Array, rows: Array, y: Array,
+    lower: Array, upper: Array, alpha: Array, w: Array, b: float, imbalance: float, penalty: float,
+) -> float:  # fmt: skip
+    for i in rows:
+        score = b + penalty * imbalance
+        for p in range(starts[i], starts[i + 1]):
+            score += values[p] * w[columns[p]]
+        push = _push(i, score, square_norms[i] + penalty, y, lower, upper, alpha)
+        if push != 0:
+            imbalance += push
+            for p in range(starts[i], starts[i + 1]):
+                w[columns[p]] += push * values[p]
+    return imbalance
 
 
 @generic_kernel

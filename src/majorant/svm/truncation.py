@@ -49,10 +49,12 @@ class Stage:
 
 
 class Truncation:
-    """Lowers F = ½‖w‖² + `loss`."""
+    """Lowers F = ½‖w‖² + `loss`. A `rough` solver will do for a stage that another follows."""
 
-    def __init__(self, loss: TruncatedLoss, solver: Solver, problem: int) -> None:
-        self._loss, self._solver, self._problem = loss, solver, problem
+    def __init__(
+        self, loss: TruncatedLoss, solver: Solver, problem: int, rough: Solver | None
+    ) -> None:
+        self._loss, self._solver, self._problem, self._rough = loss, solver, problem, rough
         self._seen: set[bytes] = set()
 
     def run(
@@ -63,6 +65,7 @@ class Truncation:
         on_stage: Callable[[Stage], object] | None,
     ) -> mm.Result[Stage]:
         """The history holds F after each stage."""
+        self._max_stages = max_stages
         first = self._solve(self._loss.outliers(start.residuals) & from_its_outliers, start)
         if on_stage is not None:
             on_stage(first)
@@ -86,6 +89,12 @@ class Truncation:
         solved = found.gap <= min(self._solver.tol, _LARGEST_PROVING_GAP)
         fixed = np.array_equal(self._loss.outliers(found.residuals), outliers)
         return solved and fixed and not self._loss.ties(found.residuals).any()
+
+    def _may_be_last(self, outliers: Array, found: Solution) -> bool:
+        following = _digest(self._loss.outliers(found.residuals))
+        repeats = following in self._seen or following == _digest(outliers)
+        out_of_stages = len(self._seen) + 1 >= self._max_stages
+        return repeats or out_of_stages or bool(self._loss.ties(found.residuals).any())
 
     def _proving_gap(self, found: Solution) -> float:
         """Below this gap the exact minimiser has the same outliers, and no margin at δ.
@@ -112,7 +121,7 @@ class Truncation:
 
     def _move_ties(self, stage: Stage, outliers: Array, ties: Array) -> Stage | None:
         """A fixed point with ties need not be a local minimum: try their other side."""
-        tied = np.flatnonzero(ties)
+        tied, self._rough = np.flatnonzero(ties), None
         goal = stage.objective - self._solver.tol * abs(stage.objective)
         singles = list(tied[:_SINGLE_TIE_MOVES, None])
         for rows in [tied, *singles] if len(tied) > 1 else singles:
@@ -134,7 +143,9 @@ class Truncation:
 
     def _solve(self, outliers: Array, start: Solution) -> Stage:
         boxes = self._loss.surrogate(outliers)
-        found, tol = self._solver.solve(boxes, start), np.inf
+        found, tol = (self._rough or self._solver).solve(boxes, start), np.inf
+        if self._rough and self._may_be_last(outliers, found):
+            found = self._solver.solve(boxes, found)
         # Where the surrogate is flat, a gap of 1e-8 can leave a tied margin 1e-4 away from δ.
         while self._seems_final(outliers, found) and tol > _SMALLEST_GAP:
             needed = self._proving_gap(found)

@@ -1,0 +1,93 @@
+"""Dual coordinate ascent, for problems whose Newton systems are large.
+
+On its own it crawls along the differences of rows that nearly repeat. Those rows keep drifting when
+the others have settled, so after a few passes the most restless ones are solved for together. The
+constraint Σ α_i y_i = 0 is a penalty, whose multiplier b is updated after each pass.
+"""
+
+import numpy as np
+
+from majorant._checks import Array
+from majorant._jit import kernel
+from majorant.svm.problem import Problem
+from majorant.svm.record import Point, Record
+from majorant.svm.rows import HostRows
+
+# The penalty, as a share of the mean ‖x‖².
+_PENALTY = 0.01
+_FIRST_PASSES, _PASSES, _MOST_CYCLES = 2, 4, 5
+_RESTLESS, _BLOCK_PASSES = 64, 1000
+_LEAST_RADIUS, _MOST_RADIUS = 0.02, 0.2
+_SLOW_BATCHES = 3
+
+
+class Ascent:
+    """Improves `alpha` in place, and the record."""
+
+    def __init__(self, problem: Problem, data: HostRows, record: Record, alpha: Array) -> None:
+        self._problem, self._data, self._record, self._alpha = problem, data, record, alpha
+        self._random = np.random.default_rng(0)
+        self._penalty = _PENALTY * float(data.square_norms.mean()) or 1.0
+        self._w, self._b = problem.dual_w(alpha), record.point.b
+        self._imbalance = float(alpha @ problem.y)
+
+    def run(self, tol: float, max_batches: int) -> int:
+        """Go on while the gap keeps halving. It is measured once a batch; returns their number."""
+        problem, record, alpha = self._problem, self._record, self._alpha
+        if not alpha.any():
+            self._passes(np.flatnonzero(problem.upper > problem.lower), _FIRST_PASSES)
+            residuals = self._measure()
+        else:
+            residuals = record.point.residuals
+        batches, slow, goal = 0, 0, record.gap / 2
+        while record.gap > tol and batches < max_batches and slow < _SLOW_BATCHES:
+            radius = np.clip(record.gap**0.5, _LEAST_RADIUS, _MOST_RADIUS)
+            rows = problem.unsettled(alpha, residuals, radius)
+            batches += 1
+            for _ in range(min(1 + batches, _MOST_CYCLES) if len(rows) else 0):
+                before = alpha[rows]
+                self._passes(rows, _PASSES)
+                drift = abs(alpha[rows] - before) * np.sqrt(self._data.square_norms[rows])
+                self._together(rows[np.argsort(drift)[-_RESTLESS:]])
+            self._passes(rows, 1)
+            residuals = self._measure()
+            slow, goal = (0, record.gap / 2) if record.gap < goal else (slow + 1, goal)
+        return batches
+
+    def _passes(self, rows: Array, count: int) -> None:
+        problem = self._problem
+        for _ in range(count):
+            self._imbalance = self._data.ascend(
+                self._random.permutation(rows), problem.y, problem.lower, problem.upper,
+                self._alpha, self._w, self._b, self._imbalance, self._penalty,
+            )  # fmt: skip
+            self._b += self._penalty * self._imbalance
+
+    def _together(self, rows: Array) -> None:
+        problem, y, alpha = self._problem, self._problem.y[rows], self._alpha[rows]
+        scores = self._data.dot(rows, self._w) + self._b + self._penalty * self._imbalance
+        gram = (self._data.inner_products(rows) + self._penalty) * np.outer(y, y)
+        _ascend_block(gram, 1 - y * scores, problem.lower[rows], problem.upper[rows], alpha)
+        pushes = y * (alpha - self._alpha[rows])
+        self._alpha[rows] = alpha
+        self._w += self._data.combine(rows, pushes)
+        self._imbalance += float(pushes.sum())
+
+    def _measure(self) -> Array:
+        # Summed afresh, since the gap must not rest on the rounding of a long run of updates.
+        self._w = w = self._problem.dual_w(self._alpha)
+        residuals = self._data.residuals(self._problem.y, w, self._b)
+        self._record.offer_primal(Point(w.copy(), self._b, residuals))
+        self._record.offer_dual(self._alpha, w)
+        return residuals
+
+
+@kernel
+def _ascend_block(gram: Array, residuals: Array, lower: Array, upper: Array, alpha: Array) -> None:
+    for _ in range(_BLOCK_PASSES):
+        for i in range(len(alpha)):
+            new = min(max(alpha[i] + residuals[i] / gram[i, i], lower[i]), upper[i])
+            change, alpha[i] = new - alpha[i], new
+            if change != 0:
+                for j in range(len(alpha)):
+                    residuals[j] -= change * gram[i, j]
