@@ -6,6 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 TASK_SIGNATURE = types.void(
@@ -79,6 +80,29 @@ add_in_any_order = _operation(
     types.float64(types.float64, types.float64),
     lambda builder, total, term: builder.fadd(total, term, flags=["reassoc"]),
 )
+
+
+@intrinsic
+def _call_fortran(_context: Any, _address: Any, operands: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        references = []
+        for index, kind in enumerate(operands):
+            value = builder.extract_value(arguments[1], index)
+            if isinstance(kind, types.Array):
+                reference = context.make_array(kind)(context, builder, value).data
+            else:
+                if isinstance(kind, types.Integer) and kind.bitwidth > 32:
+                    value = builder.trunc(value, ir.IntType(32))
+                reference = cgutils.alloca_once_value(builder, value)
+            references.append(builder.bitcast(reference, _BYTES))
+        routine = ir.FunctionType(ir.VoidType(), [_BYTES] * len(references))
+        builder.call(_at(builder, arguments[0], routine), references)
+
+    return types.void(_word, operands), generate
+
+
+# (address, operands): call LAPACK or BLAS. Arrays and numbers are all passed by reference.
+call_fortran: Any = _call_fortran
 
 
 def _at(builder: Any, address: Any, kind: Any) -> Any:

@@ -4,8 +4,6 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from llvmlite import binding
-from numba import types
 from numba.extending import get_cython_function_address
 
 from majorant._locks import fork_safe_lock
@@ -20,12 +18,8 @@ def module(name: str) -> Any:
         return import_module(name)
 
 
-def routine(name: str, arguments: int) -> Any:
-    """A LAPACK routine for compiled code, which passes it addresses. Call `link` before use."""
-    return types.ExternalFunction(f"majorant_{name}", types.void(*[types.uintp] * arguments))
-
-
 @cache
-def link(name: str) -> None:
-    lapack = module("scipy.linalg.cython_lapack").__name__
-    binding.add_symbol(f"majorant_{name}", get_cython_function_address(lapack, name))
+def routine(name: str, library: str = "lapack") -> int:
+    """The address of one of SciPy's routines, for `call_fortran`."""
+    holder = module(f"scipy.linalg.cython_{library}").__name__
+    return int(get_cython_function_address(holder, name))

@@ -1,7 +1,7 @@
 """The two spectral functions behind the envelope and Λ_T, for batches of symmetric matrices."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -10,52 +10,35 @@ from majorant._checks import Array
 from majorant._metric import transposed
 from majorant._spectral import jacobi, tridiagonal
 
-# Between these sizes, and on a GPU, the batched eigensolver is the quickest.
-_LARGEST_LONE, _LARGEST_SMALL, _SMALLEST_LARGE = 5, 8, 64
+# The largest orders for Jacobi's method. A lone matrix costs it as much as a full vector of them.
+_LARGEST_LONE, _LARGEST_SMALL = 5, 8
 
 
 def positive_part(matrices: Array) -> Array:
     """[S]₊ for the symmetric part S of each matrix. The result is exactly symmetric."""
-    d = matrices.shape[-1]
-    if _is_small(matrices):
-        return jacobi.positive_part(finite(matrices).reshape(-1, d, d)).reshape(matrices.shape)
-    matrices = symmetrized(matrices)
-    with suppress(np.linalg.LinAlgError):  # Inverse iteration can give up on a tight cluster.
-        if _is_large(matrices):
-            parts = [tridiagonal.positive_part(matrix) for matrix in matrices.reshape(-1, d, d)]
-            return np.reshape(parts, matrices.shape)
-    values, vectors = np.linalg.eigh(matrices)
+    if (parts := _compiled(matrices, to_parts=True)) is not None:
+        return parts
+    values, vectors = np.linalg.eigh(finite(symmetrized(matrices)))
     kept = vectors * np.maximum(values, 0)[..., None, :]
     return symmetrized(kept @ transposed(vectors))
 
 
 def largest_eigenvalue(terms: Array, diagonal: bool = False) -> Array:
     """In float64, for the symmetric part of each matrix."""
-    return finite(terms.max(axis=-1) if diagonal else _largest(terms)).astype(np.float64)
+    largest = terms.max(axis=-1) if diagonal else _compiled(terms, to_parts=False)
+    if largest is None:
+        largest = np.linalg.eigvalsh(finite(symmetrized(terms))).max(axis=-1)
+    return finite(largest).astype(np.float64)
 
 
-def _largest(matrices: Array) -> Array:
-    d, batch = matrices.shape[-1], matrices.shape[:-2]
-    if _is_small(matrices):
-        return jacobi.largest_eigenvalue(finite(matrices).reshape(-1, d, d)).reshape(batch)
-    matrices = symmetrized(matrices)
-    with suppress(np.linalg.LinAlgError):  # Bisection can fail to single one out of a cluster.
-        if _is_large(matrices):
-            each = map(tridiagonal.largest_eigenvalue, matrices.reshape(-1, d, d))
-            return np.reshape(list(each), batch)
-    largest: Array = np.linalg.eigvalsh(matrices).max(axis=-1)
-    return largest
-
-
-def _is_small(matrices: Array) -> bool:
+def _compiled(matrices: Array, to_parts: bool) -> Array | None:
+    """None on a GPU, or if bisection or inverse iteration gives up on a tight cluster."""
+    if on_device(matrices):
+        return None
     d = matrices.shape[-1]
-    # A lone matrix costs as much as a full vector of them.
-    worthwhile = d <= _LARGEST_LONE or (d <= _LARGEST_SMALL and matrices.size >= 4 * d * d)
-    return worthwhile and not on_device(matrices)
-
-
-def _is_large(matrices: Array) -> bool:
-    return matrices.shape[-1] >= _SMALLEST_LARGE and not on_device(matrices)
+    if d <= _LARGEST_LONE or (d <= _LARGEST_SMALL and matrices.size >= 4 * d * d):
+        return jacobi.reduce(finite(matrices), to_parts)
+    return tridiagonal.reduce(matrices, to_parts)
 
 
 def symmetrized(matrices: Array) -> Array:

@@ -4,11 +4,17 @@ On matrices this small, LAPACK spends most of its time on anything but arithmeti
 """
 
 import math
+from functools import cache
+from typing import Any
 
 import numpy as np
+from numba.np.numpy_support import carray
 
 from majorant._checks import Array
-from majorant._jit import inlined, kernel, portable
+from majorant._intrinsics import TASK_SIGNATURE
+from majorant._jit import callback, inlined, portable
+from majorant._spectral import batch
+from majorant._spectral.batch import share
 
 _LANES = 16
 _MOST_SWEEPS = 40
@@ -17,22 +23,26 @@ _TINY = float(np.finfo(np.float64).tiny)
 _NEGLIGIBLE = float(np.finfo(np.float64).eps) / 4
 
 
-def positive_part(matrices: Array) -> Array:
-    parts = matrices.astype(np.float64, "C")
-    _reduce(parts, np.empty(len(parts)), True)
-    return parts.astype(matrices.dtype, copy=False)
+def reduce(matrices: Array, to_parts: bool) -> Array | None:
+    return batch.reduce(_task(matrices.dtype.type), matrices, to_parts)
 
 
-def largest_eigenvalue(matrices: Array) -> Array:
-    largest = np.empty(len(matrices))
-    _reduce(np.require(matrices, np.float64, ["C", "W"]), largest, False)
-    return largest
+@cache
+def _task(real: Any) -> Any:
+    def jacobi(table: Any, size: int, _numbers: Any, start: int, stop: int, out: Any) -> None:
+        matrices, parts, largest, _ = share(table, size, start, stop, real)
+        results = carray(out, 2, np.float64)
+        results[:] = 1.0  # A failure, should the callback swallow an exception.
+        _reduce(matrices, parts, largest)
+        results[0] = 0.0
+
+    return callback(jacobi, TASK_SIGNATURE, real.__name__)
 
 
-@kernel
-def _reduce(matrices: Array, largest: Array, to_positive_part: bool) -> None:
+@portable
+def _reduce(matrices: Array, parts: Array, largest: Array) -> None:
     """Each matrix counts as its symmetric part."""
-    count, d = len(matrices), matrices.shape[1]
+    count, d, to_positive_part = len(matrices), matrices.shape[1], len(parts) > 0
     A, V, work = np.zeros((d * d, _LANES)), np.zeros((d * d, _LANES)), np.ones((3, _LANES))
     scales = work[2]
     for first in range(0, count, _LANES):
@@ -45,7 +55,7 @@ def _reduce(matrices: Array, largest: Array, to_positive_part: bool) -> None:
             scales[lane] = peak
             for i in range(d):
                 for j in range(i + 1):
-                    A[i * d + j, lane] = M[i, j] + (M[j, i] - M[i, j]) / 2
+                    A[i * d + j, lane] = M[i, j] + (np.float64(M[j, i]) - M[i, j]) / 2
         for i in range(d):
             for j in range(i + 1):
                 for lane in range(_LANES):
@@ -53,7 +63,7 @@ def _reduce(matrices: Array, largest: Array, to_positive_part: bool) -> None:
                     V[i * d + j, lane] = V[j * d + i, lane] = i == j
         _diagonalise(A, V, d, work[0], work[1], to_positive_part)
 
-        for lane in range(used):
+        for lane in range(0 if to_positive_part else used):
             top = A[0, lane]
             for i in range(d):
                 top = max(top, A[i * d + i, lane])
@@ -68,7 +78,7 @@ def _reduce(matrices: Array, largest: Array, to_positive_part: bool) -> None:
                         total[lane] += weight * V[k * d + i, lane] * V[k * d + j, lane]
                 for lane in range(used):
                     entry = total[lane] * scales[lane]
-                    matrices[first + lane, i, j] = matrices[first + lane, j, i] = entry
+                    parts[first + lane, i, j] = parts[first + lane, j, i] = entry
 
 
 @portable

@@ -12,7 +12,7 @@ import numpy as np
 from numba.np.numpy_support import carray
 
 from majorant._checks import Array
-from majorant._intrinsics import TASK_SIGNATURE, add_in_any_order, pointer
+from majorant._intrinsics import TASK_SIGNATURE, add_in_any_order, pointer, stack_words
 from majorant._jit import callback, inlined, kernel
 from majorant.optim.rule import Coefficients, Parts, advance, coefficients_in, energy_of, spoils
 
@@ -25,6 +25,9 @@ LANES = 4
 Mode: TypeAlias = Literal["plain", "tracked", "trial"]
 
 _COEFFICIENTS = len(Coefficients._fields)
+# The energy is summed in float64. In the loop of the rule, that would halve the width of float32's
+# vectors, so it has a loop of its own after each block.
+_BLOCK = 512
 
 
 @cache
@@ -42,12 +45,20 @@ def sweep_task(dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Any:
         table, results = carray(addresses, (rows, COLUMNS), np.int64), carray(out, 2, np.float64)
         c, zero = coefficients_in(real, carray(numbers, _COEFFICIENTS, np.float64)), real(0)
         rise_bits, energy = bits(0), 0.0
-        for row in range(rows):
-            params = _piece(table, row, PARAM, start, stop, real)
-            grads = _piece(table, row, GRAD, start, stop, real)
-            momenta = _piece(table, row, MOMENTUM, start, stop, real)
-            squares = _piece(table, row, SQUARES, start, stop, real)
-            heights = _piece(table, row, ENVELOPE, start, stop, real)
+        directions = carray(stack_words((_BLOCK,)), _BLOCK, real)
+        scaleds = carray(stack_words((_BLOCK,)), _BLOCK, real)
+        row, last = 0, start
+        while last < stop:
+            while table[row, FIRST] + table[row, SIZE] <= last:
+                row += 1
+            first, last = last, min(stop, table[row, FIRST] + table[row, SIZE])
+            if tracked or trial:
+                last = min(last, first + _BLOCK)
+            params = _piece(table, row, PARAM, first, last, real)
+            grads = _piece(table, row, GRAD, first, last, real)
+            momenta = _piece(table, row, MOMENTUM, first, last, real)
+            squares = _piece(table, row, SQUARES, first, last, real)
+            heights = _piece(table, row, ENVELOPE, first, last, real)
             for i in range(len(params)):
                 param, momentum, square, height, rise, direction, scaled = advance(
                     has_momentum,
@@ -75,7 +86,9 @@ def sweep_task(dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Any:
                 if tracked or trial:
                     # Positive floats order as their bits do, and an integer maximum vectorises.
                     rise_bits = max(rise_bits, real(rise).view(bits))
-                    energy = add_in_any_order((energy, energy_of(c, direction, scaled)))
+                    directions[i], scaleds[i] = direction, scaled
+            for i in range(len(params) if tracked or trial else 0):
+                energy = add_in_any_order((energy, energy_of(c, directions[i], scaleds[i])))
         results[0], results[1] = bits(rise_bits).view(real), energy
 
     return callback(sweep, TASK_SIGNATURE, dtype, mode, *map(int, parts))

@@ -6,12 +6,11 @@ import numpy as np
 
 from majorant import _loading
 from majorant._checks import Array
+from majorant._intrinsics import call_fortran
 from majorant._jit import inlined, kernel
 
 NOISE = 8 * float(np.finfo(np.float64).eps)
 """A number this small, relative to its neighbours, is taken for rounding."""
-
-_dlasd8 = _loading.routine("dlasd8", 12)
 
 
 def decompose(values: Array, rows: Array) -> tuple[Array, Array] | None:
@@ -19,17 +18,17 @@ def decompose(values: Array, rows: Array) -> tuple[Array, Array] | None:
 
     Returns None if LAPACK does not converge.
     """
-    _loading.link("dlasd8")
     roots, rotations = values.copy(), np.zeros((*values.shape, values.shape[-1]))
-    return (roots, rotations) if _decompose(roots, rows.copy(), rotations) else None
+    solved = _decompose(roots, rows.copy(), rotations, _loading.routine("dlasd8"))
+    return (roots, rotations) if solved else None
 
 
 @kernel
-def _decompose(values: Array, rows: Array, rotations: Array) -> bool:
+def _decompose(values: Array, rows: Array, rotations: Array, lasd8: int) -> bool:
     size = values.shape[1]
     active, pairs = np.empty(size, np.intp), np.empty((size, 2), np.intp)
     turns, work = np.empty((size, 2)), np.empty((11, size))
-    counts = np.zeros(3, np.int32)
+    status = np.zeros(1, np.int32)
     for block in range(len(values)):
         s, z, rotation = values[block], rows[block], rotations[block]
         # The solver needs distinct values, each with a component of the row that matters.
@@ -49,7 +48,7 @@ def _decompose(values: Array, rows: Array, rotations: Array) -> bool:
                 kept += 1
         if kept == 1:
             s[active[0]] = math.hypot(s[active[0]], z[active[0]])
-        elif kept and not _solve(s, z, rotation, active[:kept], work, counts):
+        elif kept and not _solve(s, z, rotation, active[:kept], work, lasd8, status):
             return False
         for line in rotation:
             for turn in range(turned - 1, -1, -1):
@@ -59,19 +58,18 @@ def _decompose(values: Array, rows: Array, rotations: Array) -> bool:
 
 
 @inlined
-def _solve(s: Array, z: Array, rotation: Array, active: Array, work: Array, counts: Array) -> bool:
+def _solve(
+    s: Array, z: Array, rotation: Array, active: Array, work: Array, lasd8: int, status: Array
+) -> bool:
     k = len(active)
     poles, weights, roots, below, above = work[0], work[1], work[2], work[3], work[4:6].ravel()
     scale = max(s[active[-1]], np.abs(z).max())
     for i in range(k):
         poles[i], weights[i] = s[active[i]] / scale, z[active[i]] / scale
     work[6:8] = 0.0
-    counts[0], counts[1] = 1, k
-    _dlasd8(
-        counts.ctypes.data, counts[1:].ctypes.data, roots.ctypes.data, weights.ctypes.data,
-        work[6].ctypes.data, work[7].ctypes.data, below.ctypes.data, above.ctypes.data,
-        counts[1:].ctypes.data, poles.ctypes.data, work[8].ctypes.data, counts[2:].ctypes.data,
-    )  # fmt: skip
+    call_fortran(
+        lasd8, (1, k, roots, weights, work[6], work[7], below, above, k, poles, work[8], status)
+    )
     # Root j is `below[j]` from pole j and `above[j]` from the next, which keeps every digit of
     # its distance from any pole. The second half of `above` has the lengths of the vectors.
     vector = work[6]
@@ -86,4 +84,4 @@ def _solve(s: Array, z: Array, rotation: Array, active: Array, work: Array, coun
         line = rotation[active[j]]
         for i in range(k):
             line[active[i]] = vector[i]
-    return bool(counts[2] == 0 and np.isfinite(above[k : 2 * k]).all())
+    return bool(status[0] == 0 and np.isfinite(above[k : 2 * k]).all())

@@ -47,7 +47,9 @@ class LinearSolver:
 
     def rough(self) -> "LinearSolver | None":
         """A looser solver, if the last digits of the gap take most of the time on this data."""
-        return replace(self, tol=_STAGE_GAP) if _is_wide(self.data) and self.tol < _STAGE_GAP else None
+        return (
+            replace(self, tol=_STAGE_GAP) if _is_wide(self.data) and self.tol < _STAGE_GAP else None
+        )
 
     def _problem(self, boxes: Boxes) -> Problem:
         return Problem(boxes.y, boxes.lower, boxes.upper, boxes.constant, data=self.data)
