@@ -1,6 +1,7 @@
 """`nox --list` shows the sessions. Arguments after `--` go to the tool."""
 
 import tempfile
+from pathlib import Path
 
 import nox
 
@@ -45,6 +46,11 @@ def lint(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """Time the library beside its peers."""
     install(session, "bench")
+    # It has the import name of the single-core build, so it gets a folder of its own.
+    folder = Path(session.virtualenv.location, "multicore")
+    session.install(
+        "--no-deps", "--upgrade", "--target", str(folder), "liblinear-multicore==2.50.0"
+    )
     session.run("pytest", "benchmarks", "--benchmark-quiet", *session.posargs)
 
 

@@ -1,11 +1,13 @@
-"""Turns pytest-benchmark's timings into ratios against the peers of the same run.
+"""Turns pytest-benchmark's timings into a table of ratios against the peers of the same run.
 
 A virtual machine's memory speed can halve for seconds at a time. So a benchmark may take several
 short turns with its peers, and a ratio is then the median over the turns.
 """
 
+import ctypes
 import os
 import platform
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -15,55 +17,76 @@ from statistics import median
 import pytest
 
 REPORT = Path(__file__).parents[1] / "reports" / "runs" / "benchmarks.md"
-PACKAGES = ("numpy", "numba", "torch", "optax", "scikit-learn")
+PACKAGES = ("numpy", "numba", "torch", "optax", "scikit-learn", "liblinear-official")
 
 
 @dataclass
 class Timing:
-    target: tuple[str, float] | None
+    least_speedup: float | None
+    most_seconds: float | None
     note: str
     turns: list[float] = field(default_factory=list)
+    peak: int | None = None
 
     def speedup_over(self, peer):
         return median(theirs / ours for ours, theirs in zip(self.turns, peer.turns, strict=False))
+
+    def missed(self, speedup):
+        too_slow = self.most_seconds and median(self.turns) > self.most_seconds
+        return too_slow or (self.least_speedup and speedup and speedup < self.least_speedup)
 
 
 timings = defaultdict(dict)
 
 
+def resident(name):
+    return 1024 * int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 @pytest.fixture
 def measure(benchmark):
-    """Time `function` for a row of the table. `target` is a peer and the least speed-up."""
+    """Time `function` for a row of the table, and return its result. Our names begin "majorant"."""
 
-    def run(work, name, function, target=None, note=""):
+    def run(work, name, function, least=None, seconds=None, note="", rounds=None, memory=True):
         benchmark.group = work
-        benchmark(function)
-        timing = timings[work].setdefault(name, Timing(target, note))
+        timing = timings[work].setdefault(name, Timing(least, seconds, note))
+        if memory := memory and not timing.turns:
+            ctypes.CDLL(None).malloc_trim(0)
+            Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+            before = resident("VmRSS")
+        result = benchmark.pedantic(function, rounds=rounds) if rounds else benchmark(function)
+        if memory:
+            timing.peak = max(resident("VmHWM") - before, 0)
         timing.turns.append(benchmark.stats.stats.median)
+        return result
 
     return run
 
 
 def rows():
-    """The cells of each row of the table."""
+    """A row for each of our codes, beside the fastest peer."""
     for work, entries in timings.items():
         peers = {name: entry for name, entry in entries.items() if not name.startswith("majorant")}
-        for name, entry in entries.items():
-            ratios = {peer: entry.speedup_over(peers[peer]) for peer in peers if name not in peers}
-            note = entry.note
-            if entry.target and entry.target[0] in ratios:
-                peer, least = entry.target
-                outcome = "met" if ratios[peer] >= least else "MISSED"
-                note = f"{ratios[peer]:.2f}× {peer}; target {least}× {outcome}"
-            speed = f"{min(ratios.values()):.2f}×" if ratios else ""
-            yield work, name, duration(median(entry.turns)), speed, note
+        for name, ours in ((name, entry) for name, entry in entries.items() if name not in peers):
+            best = min(peers, key=lambda peer: ours.speedup_over(peers[peer]), default=None)
+            speedup = best and ours.speedup_over(peers[best])
+            target = f"{ours.most_seconds} s" if ours.most_seconds else ""
+            target += f"{ours.least_speedup}×" if ours.least_speedup and best else ""
+            yield (
+                work + name.removeprefix("majorant"),
+                cost(ours),
+                f"{best}: {cost(peers[best])}" if best else "",
+                f"{speedup:.2f}×" if best else "",
+                target and f"{target} {'MISSED' if ours.missed(speedup) else 'met'}",
+                "; ".join(filter(None, [ours.note, best and peers[best].note])),
+            )
 
 
-def duration(seconds):
-    for scale, unit in [(1, "s"), (1e3, "ms")]:
-        if seconds * scale >= 1:
-            return f"{seconds * scale:.3g} {unit}"
-    return f"{seconds * 1e6:.3g} µs"
+def cost(timing):
+    seconds = median(timing.turns)
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    memory = "" if timing.peak is None else f", {timing.peak / 1e6:,.0f} MB"
+    return f"{seconds * scale:.3g} {unit}{memory}"
 
 
 def table():
@@ -71,8 +94,8 @@ def table():
     return [
         f"Python {platform.python_version()}, {versions}; {os.cpu_count()} cores.",
         "",
-        "| work | code | median | speed against the fastest peer | note |",
-        "| --- | --- | ---: | ---: | --- |",
+        "| work | time, extra peak memory | fastest peer | speed | target | note |",
+        "| --- | ---: | ---: | ---: | --- | --- |",
         *(f"| {' | '.join(cells)} |" for cells in rows()),
     ]
 
@@ -81,7 +104,7 @@ def pytest_sessionfinish(session):
     if timings:
         REPORT.parent.mkdir(parents=True, exist_ok=True)
         REPORT.write_text("\n".join(table()) + "\n", encoding="utf-8")
-    if any(cells[-1].endswith("MISSED") for cells in rows()):
+    if any(target.endswith("MISSED") for *_, target, _ in rows()):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 

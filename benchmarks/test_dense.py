@@ -15,6 +15,7 @@ WORK = [
     (mj.FullAdaGrad, (256,), 2),
     (mj.FullRMSProp, (256,), 2),
     (mj.FullAdaGrad, (700,), 2),
+    (mj.FullRMSProp, (1024,), 2),
     (mj.Shampoo, (128, 64), None),
 ]
 
@@ -69,5 +70,4 @@ def prepared(request):
 def test_dense(prepared, name, measure):
     work, codes, grads, least = prepared
     stream, step = itertools.cycle(grads), codes[name][1]
-    target = ("NumPy eigh", least) if least and name == "majorant" else None
-    measure(work, name, lambda: step(next(stream)), target)
+    measure(work, name, lambda: step(next(stream)), least)

@@ -34,11 +34,14 @@ def settled(steps, d):
 INPUTS = {
     "10,000 sequences, T = 8, d = 3": (partial(unrelated, 10_000, 8, 3), 2, 2),
     "10,000 sequences, T = 4, d = 8": (partial(unrelated, 10_000, 4, 8), 2, 2),
-    "100 sequences, T = 8, d = 24": (partial(unrelated, 100, 8, 24), None, None),
-    "unrelated, T = 16, d = 256": (partial(unrelated, 1, 16, 256), None, None),
-    "settled, T = 64, d = 64": (partial(settled, 64, 64), None, None),
-    "settled, T = 16, d = 256": (partial(settled, 16, 256), None, None),
-    "settled, T = 4, d = 1,024": (partial(settled, 4, 1024), None, None),
+    "100 sequences, T = 8, d = 24": (partial(unrelated, 100, 8, 24), 0.9, None),
+    "one sequence, T = 500, d = 2": (partial(unrelated, 1, 500, 2), 0.9, None),
+    "one sequence, T = 200, d = 12": (partial(unrelated, 1, 200, 12), 0.9, None),
+    "one sequence, T = 60, d = 48": (partial(unrelated, 1, 60, 48), 0.9, None),
+    "unrelated, T = 16, d = 256": (partial(unrelated, 1, 16, 256), 0.9, None),
+    "settled, T = 64, d = 64": (partial(settled, 64, 64), 2, None),
+    "settled, T = 16, d = 256": (partial(settled, 16, 256), 2, None),
+    "settled, T = 4, d = 1,024": (partial(settled, 4, 1024), 2, None),
 }
 
 
@@ -70,5 +73,6 @@ def test_monotone(work, ours, plain, name, measure):
     terms = torch.from_numpy(H) if name == "torch" else H
     function = partial(plain, PEERS[name], terms) if name in PEERS else partial(ours, H)
     assert np.allclose(function(), plain(np, H))
-    least = INPUTS[label][1 if ours is mj.envelope else 2] if name not in PEERS else None
-    measure(f"{ours.__name__}, {label}", name, function, ("NumPy", least) if least else None)
+    measure(
+        f"{ours.__name__}, {label}", name, function, INPUTS[label][1 if ours is mj.envelope else 2]
+    )

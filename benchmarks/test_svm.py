@@ -1,4 +1,4 @@
-"""A hinge SVM beside LIBLINEAR, each at its own tolerance, and the limits on memory and time."""
+"""The SVMs beside LIBLINEAR, and the limits on memory and time."""
 
 import tracemalloc
 from functools import cache, partial
@@ -9,41 +9,105 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.datasets import make_classification
-from sklearn.svm import LinearSVC
 
 import svm_sets
 from majorant.svm import HingeSVC, TruncatedSVC
+from svm_peers import HINGE, objective, truncated
 
 LIMITS = Path(__file__).parents[1] / "reports" / "runs" / "svm-limits.md"
-SYNTHETIC = "synthetic, 20,000 × 50 dense"
+pytestmark = pytest.mark.filterwarnings("ignore:Liblinear failed to converge")
+
+SYNTHETIC = {
+    "dense, 20,000 × 50": partial(make_classification, 20_000, 50, flip_y=0.05),
+    "2% positive, 100,000 × 20": partial(make_classification, 100_000, 20, weights=[0.98]),
+}
+# The least speed-ups of the hinge and the truncated SVM. The solver was not tuned on the `.t` sets.
+TARGETS = {"a9a": (2, 2), "ijcnn1": (2, 2), "rcv1-subset": (2, 2), "covtype.scale": (10, 15)}
+DATA = [*TARGETS, "ijcnn1.t", "rcv1-subset.t", *SYNTHETIC]
 
 
 @cache
 def load(name):
-    if name == SYNTHETIC:
-        X, labels = make_classification(20_000, 50, flip_y=0.05, random_state=0)
+    if name in SYNTHETIC:
+        X, labels = SYNTHETIC[name](random_state=0)
         return X, 2.0 * labels - 1
     if not (svm_sets.FOLDER / f"{name}.xz").exists():
         pytest.skip(f"{name}.xz is not beside this checkout")
     return svm_sets.load(name)
 
 
-def objective(model, X, y):
-    return (model.coef_**2).sum() / 2 + np.maximum(1 - y * model.decision_function(X), 0).sum()
-
-
-@pytest.mark.filterwarnings("ignore:Liblinear failed to converge")
-@pytest.mark.benchmark(min_rounds=3)
-@pytest.mark.parametrize("name", ["majorant HingeSVC", "LinearSVC"])
-@pytest.mark.parametrize("data", [SYNTHETIC, "a9a", "ijcnn1", "covtype.scale", "rcv1-subset"])
-def test_hinge(data, name, measure):
+@cache
+def hinge_excess(data, code):
+    """How far above the optimum a peer ends, or `HingeSVC` with the tolerance `code`."""
     X, y = load(data)
-    best = HingeSVC(tol=1e-10).fit(X, y).objective_
-    model = LinearSVC(loss="hinge", random_state=0) if name == "LinearSVC" else HingeSVC()
-    excess = objective(model.fit(X, y), X, y) / best - 1
-    assert -1e-10 <= excess <= (0.1 if name == "LinearSVC" else model.tol)
-    note = f"objective within {max(excess, 1e-10):.0e} of the optimum"
-    measure(f"hinge SVM, {data}", name, lambda: model.fit(X, y), note=note)
+    return objective(X, y, *hinge_solver(code)(X, y)) / optimum(data) - 1
+
+
+@cache
+def optimum(data):
+    return HingeSVC(tol=1e-10).fit(*load(data)).objective_
+
+
+def hinge_solver(code):
+    return HINGE[code] if code in HINGE else partial(with_majorant, HingeSVC(tol=code))
+
+
+def with_majorant(model, X, y):
+    model.fit(X, y)
+    return model.coef_[0], model.intercept_[0]
+
+
+@pytest.mark.parametrize("name", ["majorant", "majorant, at the default tol", "peer"])
+@pytest.mark.parametrize("peer", HINGE)
+@pytest.mark.parametrize("data", [data for data in DATA if data != "covtype.scale"])
+def test_hinge_to_the_objective_of_a_peer(data, peer, name, measure):
+    reached, least = hinge_excess(data, peer), None
+    assert -1e-10 <= reached <= 0.1
+    code = peer if name == "peer" else HingeSVC().tol
+    if name == "majorant":
+        tolerances = (10.0**-digits for digits in range(2, 11))
+        code = next(tol for tol in tolerances if hinge_excess(data, tol) <= reached)
+        least = TARGETS.get(data, [None])[0]
+    assert name == "peer" or hinge_excess(data, code) <= code
+    note = f"the peer is {reached:.0e} above the optimum" if name == "peer" else f"tol={code:g}"
+    fit = partial(hinge_solver(code), *load(data))
+    measure(
+        f"HingeSVC, {data}, as low as {peer}",
+        peer if name == "peer" else name,
+        fit,
+        least,
+        note=note,
+        rounds=5,
+    )
+
+
+@pytest.mark.parametrize("code", [1e-9, *HINGE])
+def test_hinge_on_covtype(code, measure):
+    X, y = load("covtype.scale")
+    best, ours = optimum("covtype.scale"), code not in HINGE
+    name, least = ("majorant", TARGETS["covtype.scale"][0]) if ours else (code, None)
+    fit = partial(hinge_solver(code), X, y)
+    found = measure("HingeSVC, covtype.scale, tol=1e-9", name, fit, least, rounds=5 if ours else 1)
+    assert -1e-10 <= objective(X, y, *found) / best - 1 <= (code if ours else 0.1)
+
+
+@pytest.mark.parametrize("name", ["majorant", "LIBLINEAR", "multi-core LIBLINEAR"])
+@pytest.mark.parametrize("data", DATA[:-2])
+def test_truncated(data, name, measure):
+    X, y = load(data)
+    ours = truncated_objective(data)
+    solve = (
+        partial(truncated, HINGE[name]) if name in HINGE else partial(with_majorant, TruncatedSVC())
+    )
+    least = None if name in HINGE else TARGETS.get(data, [None] * 2)[1]
+    rounds = 1 if data == "covtype.scale" else 3
+    found = measure(f"TruncatedSVC, {data}", name, partial(solve, X, y), least, rounds=rounds)
+    assert ours <= 1.005 * objective(X, y, *found, cap=1)
+
+
+@cache
+def truncated_objective(data):
+    return TruncatedSVC().fit(*load(data)).objective_
 
 
 @pytest.fixture(scope="module")

@@ -91,7 +91,7 @@ def _call_fortran(_context: Any, _address: Any, operands: Any) -> Any:
             if isinstance(kind, types.Array):
                 reference = context.make_array(kind)(context, builder, value).data
             else:
-                if isinstance(kind, types.Integer) and kind.bitwidth > 32:
+                if value.type == _WORD:
                     value = builder.trunc(value, ir.IntType(32))
                 reference = cgutils.alloca_once_value(builder, value)
             references.append(builder.bitcast(reference, _BYTES))

@@ -21,7 +21,10 @@ def reduce(
 ) -> Array | None:
     """The positive parts or the largest eigenvalues, or None if the task reports a failure."""
     d = matrices.shape[-1]
-    matrices, count = np.require(matrices, matrices.dtype.type, "CA"), matrices.size // (d * d)
+    matrices, count = (
+        np.require(matrices, matrices.dtype.type, ["C", "A"]),
+        matrices.size // (d * d),
+    )
     result = np.empty_like(matrices) if to_parts else np.empty(matrices.shape[:-2], matrices.dtype)
     outputs = (result.ctypes.data, 0) if to_parts else (0, result.ctypes.data)
     table = np.array([matrices.ctypes.data, *outputs, d, *extras], np.int64)

@@ -24,11 +24,13 @@ _NEGLIGIBLE = float(np.finfo(np.float64).eps) / 4
 
 
 def reduce(matrices: Array, to_parts: bool) -> Array | None:
-    return batch.reduce(_task(matrices.dtype.type), matrices, to_parts)
+    return batch.reduce(_task(matrices.dtype.char), matrices, to_parts)
 
 
 @cache
-def _task(real: Any) -> Any:
+def _task(code: str) -> Any:
+    real = np.dtype(code).type
+
     def jacobi(table: Any, size: int, _numbers: Any, start: int, stop: int, out: Any) -> None:
         matrices, parts, largest, _ = share(table, size, start, stop, real)
         results = carray(out, 2, np.float64)

@@ -28,12 +28,14 @@ _B, _I, _L, _N, _V = np.frombuffer(b"BILNV", np.uint8)
 
 
 def reduce(matrices: Array, to_parts: bool) -> Array | None:
-    task, routines = _task(matrices.dtype.type)
+    task, routines = _task(matrices.dtype.char)
     return batch.reduce(task, matrices, to_parts, routines)
 
 
 @cache
-def _task(real: Any) -> tuple[Any, tuple[int, ...]]:
+def _task(code: str) -> tuple[Any, tuple[int, ...]]:
+    real = np.dtype(code).type
+
     def tridiagonal(table: Any, size: int, _numbers: Any, start: int, stop: int, out: Any) -> None:
         matrices, parts, largest, routines = share(table, size, start, stop, real)
         results = carray(out, 2, np.float64)
@@ -131,7 +133,7 @@ def _bisect(
         (kind, _B, d, real(0), real(2 * d), d, d, tolerance, T[0], T[1], found, found[1:], values,
          integers[0], integers[1], work, integers[2], found[2:]),
     )  # fmt: skip
-    return -1 if found[2] else found[0]  # type: ignore[no-any-return]
+    return -1 if found[2] else found[0]
 
 
 @portable

@@ -17,14 +17,20 @@ from majorant.svm.problem import Problem
 from majorant.svm.record import Point, Record
 from majorant.svm.rows import HostRows
 
-SIGMA_GROWTH, WARM_SIGMA, _LARGEST_SIGMA = 4.0, 16.0, 1e10
+_SIGMA_GROWTH, WARM_SIGMA, _LARGEST_SIGMA = 4.0, 16.0, 1e10
 _IDLE_ROUNDS = 12
 # Condensing pays when it leaves out this many rows, and keeps at most this share.
 _LEFT_OUT, _KEPT = 4000, 1 / 3
+# A condensed problem is trusted until its margins have moved by this share of the radius.
 _LEASH = 0.5
-_RADIUS = 3.0
-_MEAN = 1.5
+# The radius is this many times the last move, and a round moves no margin much past REACH/σ.
+_SPREAD, REACH = 1.5, 3.0
 _SAMPLE = 500
+
+
+def suitable_sigma(gap: float) -> float:
+    """About the σ at which a cold start passes this gap."""
+    return 1 / math.sqrt(gap)
 
 
 def typical_move(residuals: Array, before: Array) -> float:
@@ -49,7 +55,7 @@ class Descent:
         self._dual_w: Array | None = None
 
     def run(self, tol: float, max_steps: int, leash: float = np.inf) -> None:
-        """Stop early once the margins have moved by `leash` on average."""
+        """Stop early once the margins have moved by `leash`."""
         record, start, idle_rounds = self.record, self._point.residuals, 0
         trusted = True
         while (gap := record.gap) > tol and self.steps < max_steps and idle_rounds < _IDLE_ROUNDS:
@@ -81,9 +87,9 @@ class Descent:
             self.alpha[work.rows] = done.alpha
             self._dual_w = problem.dual_w(self.alpha)
             self.record.offer_dual(self.alpha, self._dual_w)
-            self.sigma = min(self.sigma * SIGMA_GROWTH, _LARGEST_SIGMA)
+            self.sigma = min(self.sigma * _SIGMA_GROWTH, _LARGEST_SIGMA)
         else:
-            self.sigma /= SIGMA_GROWTH
+            self.sigma /= _SIGMA_GROWTH
         return done.finished
 
     def _condense(self, data: HostRows, near: Array, tol: float, max_steps: int) -> None:
@@ -96,13 +102,13 @@ class Descent:
         self.record.offer_feasible(small.shared_out(record.alpha), record.floor)
         self._move_to(*inner._point[:2])
         # Rows that were left out may have crossed, and a large σ would then take many steps.
-        suitable = 1 / math.sqrt(max(self.record.gap, tol))
+        suitable = suitable_sigma(max(self.record.gap, tol))
         self.sigma = min(max(suitable, self.sigma), inner.sigma)
-        self.radius = min(self.radius, _RADIUS / self.sigma)
+        self.radius = min(self.radius, REACH / self.sigma)
 
     def _move_to(self, w: Array, b: float) -> None:
         residuals = self.problem.data.residuals(self.problem.y, w, b)
-        self.radius = _MEAN * typical_move(residuals, self._point.residuals)
+        self.radius = _SPREAD * typical_move(residuals, self._point.residuals)
         self._point = Point(w, b, residuals)
         self.record.offer_primal(self._point)
 

@@ -6,21 +6,19 @@ import numpy as np
 
 from majorant._checks import Array
 from majorant.svm.ascent import Ascent
-from majorant.svm.descent import SIGMA_GROWTH, WARM_SIGMA, Descent, typical_move
+from majorant.svm.descent import REACH, WARM_SIGMA, Descent, suitable_sigma, typical_move
 from majorant.svm.problem import Boxes, Problem, Solution
 from majorant.svm.record import Point, Record
 from majorant.svm.rows import HostRows, Rows
 
-_COLD_SIGMA, _WARM_RADIUS = 1.0, 1.0
+_COLD_SIGMA, _SAMPLED_SIGMA = 1.0, 4.0
 # Beyond this ratio of a round's curvature to the regulariser's, the first round takes many steps.
 _FIRST_STIFFNESS = 1e4
+_LEAST_RADIUS, _WARM_RADIUS, _MOVES = 0.01, 1.0, 3.0
 _TALL_ROWS, _TALL_RATIO, _THINNING = 20_000, 200, 6
 _WIDE = 600
-_ROUGH_GAP, _STAGE_GAP = 1e-2, 1e-3
+_SAMPLE_GAP, _STAGE_GAP = 1e-2, 1e-3
 _SHARPENING_STEPS = 100
-_RAMP = 0.5
-_K, _LEAST, _S, _S0, _R0 = 3.0, 1e-2, 2.0, 4.0, 1.0
-_CD = 1.0
 
 
 @dataclass(frozen=True)
@@ -71,32 +69,35 @@ def solve(
     record = Record(problem, Point(start.w, shifted_intercept, start.residuals))
     record.offer_primal(Point(0 * start.w, 0.0, np.ones_like(y)))
     # A little under `tol`, which the last move of the intercept must not round past.
-    tol *= 0.9
-
-    alpha = np.clip(start.alpha, problem.lower, problem.upper)
-    stiffness = float((problem.upper - problem.lower) @ data.square_norms) / data.count
-    sigma = 1 / max(stiffness / _FIRST_STIFFNESS, 1.0)
-    if isinstance(data, HostRows) and _is_wide(data):
-        batches = Ascent(problem, data, record, alpha).run(tol, max_steps)
-        sigma *= _CD / max(record.gap, tol) ** 0.5
-        descent = Descent(problem, record, alpha, sigma, 3 * record.gap**0.5, batches)
-    elif alpha.any():
-        radius = min(_WARM_RADIUS, max(_K * start.move, _LEAST))
-        descent = Descent(problem, record, alpha, sigma * max(WARM_SIGMA, _S / radius), radius)
-    elif isinstance(data, HostRows) and (rough := _from_a_sample(problem, data, max_steps)):
-        w, b = rough.w, rough.intercept
-        record.offer_primal(Point(w, b, data.residuals(y, w, b)))
-        alpha = _pulls(problem, record.point.residuals / _RAMP)
-        descent = Descent(problem, record, alpha, sigma * _S0, _R0)
-    else:
-        descent = Descent(problem, record, alpha, sigma * _COLD_SIGMA, np.inf)
-    descent.run(tol, max_steps)
+    descent = _prepared(problem, record, start, 0.9 * tol, max_steps)
+    descent.run(0.9 * tol, max_steps)
     found = record.solution(preferred, descent.steps)
     return replace(found, move=typical_move(found.residuals, start.residuals))
 
 
+def _prepared(
+    problem: Problem, record: Record, start: Solution, tol: float, max_steps: int
+) -> Descent:
+    data, alpha = problem.data, np.clip(start.alpha, problem.lower, problem.upper)
+    stiffness = float(np.mean((problem.upper - problem.lower) * data.square_norms))
+    scale = 1 / max(stiffness / _FIRST_STIFFNESS, 1.0)
+    if isinstance(data, HostRows) and _is_wide(data):
+        batches = Ascent(problem, data, record, alpha).run(tol, max_steps)
+        sigma = suitable_sigma(max(record.gap, tol))
+        return Descent(problem, record, alpha, scale * sigma, REACH / sigma, batches)
+    if alpha.any():
+        radius = min(max(_MOVES * start.move, _LEAST_RADIUS), _WARM_RADIUS)
+        return Descent(problem, record, alpha, scale * max(WARM_SIGMA, REACH / radius), radius)
+    if isinstance(data, HostRows) and (rough := _from_a_sample(problem, data, max_steps)):
+        w, b = rough.w, rough.intercept
+        record.offer_primal(Point(w, b, data.residuals(problem.y, w, b)))
+        alpha = _pulls(problem, record.point.residuals)
+        return Descent(problem, record, alpha, scale * _SAMPLED_SIGMA, _WARM_RADIUS)
+    return Descent(problem, record, alpha, scale * _COLD_SIGMA, np.inf)
+
+
 def _is_wide(data: Rows) -> bool:
-    return min(data.count, data.features) > _WIDE
+    return bool(min(data.count, data.features) > _WIDE)
 
 
 def _from_a_sample(problem: Problem, data: HostRows, max_steps: int) -> Solution | None:
@@ -106,12 +107,12 @@ def _from_a_sample(problem: Problem, data: HostRows, max_steps: int) -> Solution
         return None
     rows = live[np.random.default_rng(len(live)).random(len(live)) < 1 / _THINNING]
     y, lower, upper = problem.y[rows], problem.lower[rows], problem.upper[rows]
-    solver = LinearSolver(data.subset(rows, np.empty((0, data.features))), _ROUGH_GAP, max_steps)
+    solver = LinearSolver(data.subset(rows, np.empty((0, data.features))), _SAMPLE_GAP, max_steps)
     start = solver.start_at(y, np.zeros(data.features), 0.0)
     return solver.solve(Boxes(y, _THINNING * lower, _THINNING * upper), start)
 
 
 def _pulls(problem: Problem, residuals: Array) -> Array:
     """Multipliers that suit these residuals, with a ramp where the hinge has its kink."""
-    share = np.clip(0.5 + 0.5 * residuals, 0, 1)
+    share = np.clip(0.5 + residuals, 0, 1)
     return problem.balanced(problem.lower + share * (problem.upper - problem.lower))
