@@ -49,7 +49,7 @@ def test_a_large_dense_batch_equals_its_sequences_one_by_one():
         ([np.eye(2), [[1, 0], [0, np.nan]]], ValueError, r"H\[1, 1, 1\] is nan"),
         (np.ones((1, 2, 2), complex), TypeError, "complex"),
         (np.float32([[[3, 3], [3, 3]], [[3, -3], [-3, 3]]]) * 1e38, OverflowError, "overflows"),
-        ([np.zeros((9, 9)), np.full((9, 9), 8e307)], OverflowError, "overflows"),
+        ([1.5e308 * np.eye(9), np.full((9, 9), 8e307)], OverflowError, "overflows"),
         (
             [np.full((3, 3), 8e307), 1.7e308 * np.eye(3), np.full((3, 3), 1.7e308)],
             OverflowError,
@@ -60,6 +60,15 @@ def test_a_large_dense_batch_equals_its_sequences_one_by_one():
 def test_bad_input(function, H, error, message):
     with pytest.raises(error, match=message):
         function(H)
+
+
+def test_the_full_eigensolver_takes_over_when_lapack_gives_up(monkeypatch):
+    factors = np.random.default_rng(0).standard_normal((3, 4, 12, 12))
+    H = factors @ factors.mT
+    expected = mj.envelope(H), mj.positive_variation(H)
+    monkeypatch.setattr("majorant._spectral.tridiagonal.reduce", lambda *_: None)
+    assert np.allclose(mj.envelope(H), expected[0])
+    assert np.allclose(mj.positive_variation(H), expected[1])
 
 
 def test_asymmetry_from_rounding_is_accepted():
@@ -124,11 +133,12 @@ def test_every_method_finds_the_positive_part_of_hard_spectra(d, dtype):
 
 
 @pytest.mark.parametrize("huge", [np.float32(3e38), np.float64(1e308)])
-def test_an_envelope_that_fits_is_found_though_its_eigenvalue_does_not(huge):
-    H = np.array([np.zeros((3, 3)), np.full((3, 3), huge)], huge.dtype)
+@pytest.mark.parametrize("d", [3, 9])
+def test_an_envelope_that_fits_is_found_though_its_eigenvalue_does_not(huge, d):
+    H = np.array([np.zeros((d, d)), np.full((d, d), huge)], huge.dtype)
     np.testing.assert_allclose(mj.envelope(H), H, rtol=8 * np.finfo(huge.dtype).eps)
     if huge.dtype == np.float32:
-        assert mj.positive_variation(H) == pytest.approx(3 * float(huge))
+        assert mj.positive_variation(H) == pytest.approx(d * float(huge))
     else:
         with pytest.raises(OverflowError, match="overflows"):
             mj.positive_variation(H)

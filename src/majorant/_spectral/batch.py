@@ -25,7 +25,7 @@ def reduce(
         np.require(matrices, matrices.dtype.type, ["C", "A"]),
         matrices.size // (d * d),
     )
-    result = np.empty_like(matrices) if to_parts else np.empty(matrices.shape[:-2], matrices.dtype)
+    result = np.empty_like(matrices) if to_parts else np.empty(matrices.shape[:-2])
     outputs = (result.ctypes.data, 0) if to_parts else (0, result.ctypes.data)
     table = np.array([matrices.ctypes.data, *outputs, d, *extras], np.int64)
     grain = 1 + (_GRAIN // (d * d) if d <= _LARGEST_SHARED else count)
@@ -40,5 +40,5 @@ def share(addresses: Any, size: int, start: int, stop: int, real: Any) -> Any:
     d, to_parts = table[_ORDER], table[_PARTS] != 0
     matrices = carray(pointer((table[_MATRICES],)), (stop, d, d), real)[start:]
     parts = carray(pointer((table[_PARTS],)), (stop if to_parts else 0, d, d), real)[start:]
-    largest = carray(pointer((table[_LARGEST],)), 0 if to_parts else stop, real)[start:]
+    largest = carray(pointer((table[_LARGEST],)), 0 if to_parts else stop, np.float64)[start:]
     return matrices, parts, largest, table[_EXTRAS:]

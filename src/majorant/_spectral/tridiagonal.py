@@ -64,7 +64,7 @@ def _reduce(matrices: Array, parts: Array, largest: Array, lapack: Array, real: 
             count = _bisect(lapack, _I, real(0), T, values, work, integers, real)
             if count < 1:
                 return False
-            largest[index] = values[:count].max() * scale
+            largest[index] = np.float64(values[:count].max()) * scale
             continue
 
         # With a tolerance as wide as the spectrum, bisection only counts.
