@@ -40,3 +40,14 @@ def flipped_blobs(classes, rows=400):
     truth = np.arange(rows) // 7 % classes
     X = 6 * np.eye(classes)[truth] + np.random.default_rng(0).standard_normal((rows, classes)) / 2
     return X, truth, (truth + (np.arange(rows) % 10 == 0)) % classes
+
+
+def assert_proved_optimal(model, X, y):
+    """Recompute the duality gap from the public attributes."""
+    w, alpha = model.coef_[0], np.abs(model.dual_coef_[0])
+    primal = w @ w / 2 + model.C * np.maximum(1 - y * model.decision_function(X), 0).sum()
+    dual_w = X[model.support_].T @ model.dual_coef_[0]
+    assert alpha.max() <= model.C
+    assert abs(model.dual_coef_.sum()) <= 1e-13 * alpha.sum()
+    assert primal == pytest.approx(model.objective_, rel=1e-10)
+    assert primal - (alpha.sum() - dual_w @ dual_w / 2) <= model.tol * primal

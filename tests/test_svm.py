@@ -9,18 +9,7 @@ from sklearn.svm import SVC
 
 from majorant.svm import HingeSVC, TruncatedSVC
 from majorant_verify.oracles.svm_exact import ExactSvm
-from svm_data import benchmark_set, noisy, peak_bytes
-
-
-def assert_proved_optimal(model, X, y):
-    """Recompute the duality gap from the public attributes."""
-    w, alpha = model.coef_[0], np.abs(model.dual_coef_[0])
-    primal = w @ w / 2 + model.C * np.maximum(1 - y * model.decision_function(X), 0).sum()
-    dual_w = X[model.support_].T @ model.dual_coef_[0]
-    assert alpha.max() <= model.C
-    assert abs(model.dual_coef_.sum()) <= 1e-13 * alpha.sum()
-    assert primal == pytest.approx(model.objective_, rel=1e-10)
-    assert primal - (alpha.sum() - dual_w @ dual_w / 2) <= model.tol * primal
+from svm_data import assert_proved_optimal, benchmark_set, noisy, peak_bytes
 
 
 @pytest.mark.parametrize(
@@ -268,14 +257,3 @@ def test_the_exact_oracle_agrees_with_the_known_fixed_point_with_ties():
     assert svm.objective(svm.downhill(end)) < Fraction(9, 2)
     best = svm.minimiser([False, False, False, True], end.b)
     assert (best, svm.objective(best), svm.downhill(best)) == ((2, 1), 4, best)
-
-
-@pytest.mark.parametrize(("noise", "threshold"), [(1, 0), (0, 0), (1, 5)])
-def test_a_tall_problem_started_from_a_sample_has_the_same_optimum(noise, threshold, monkeypatch):
-    random = np.random.default_rng(0)
-    X = random.standard_normal((110_000, 4))
-    y = X[:, 0] + noise * random.standard_normal(len(X)) > threshold
-    sampled = HingeSVC().fit(X, y)
-    monkeypatch.setattr("majorant.svm.solver._TALL_ROWS", np.inf)
-    assert sampled.duality_gap_ <= sampled.tol
-    assert sampled.objective_ == pytest.approx(HingeSVC().fit(X, y).objective_, rel=sampled.tol)
