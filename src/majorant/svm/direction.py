@@ -68,8 +68,12 @@ def _by_conjugate_gradients(
         weights = c * (data.dot(free, v) - float(mean @ v))  # These sum to zero.
         return np.asarray(v + data.combine(free, weights))
 
-    hessian = LinearOperator((data.features, data.features), matvec=product, dtype=np.float64)
-    return np.asarray(cg(hessian, right_side, rtol=_CG_TOLERANCE, maxiter=_CG_STEPS)[0])
+    # Columns that are far more common than others, as with one-hot features, are scaled down.
+    diagonal = 1 + float(c.mean()) * data.column_squares(free)[0]
+    shape = (data.features, data.features)
+    hessian = LinearOperator(shape, matvec=product, dtype=np.float64)
+    scaling = LinearOperator(shape, matvec=lambda v: v / diagonal, dtype=np.float64)
+    return np.asarray(cg(hessian, right_side, rtol=_CG_TOLERANCE, maxiter=_CG_STEPS, M=scaling)[0])
 
 
 def _solve_plus_identity(upper: Array, sizes: Array, right_side: Array) -> Array:
