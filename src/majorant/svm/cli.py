@@ -1,15 +1,17 @@
 """The `majorant-svm` command. It exits with 0, or with 2 for a wrong call or a bad file."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NoReturn
 
 import numpy as np
 import typer
 from rich.console import Console
+from typer.core import TyperGroup
 
 from majorant._checks import Array
 from majorant.svm.estimators import TruncatedSVC
@@ -20,7 +22,19 @@ from majorant.svm.files.modelfile import read_model, write_model
 from majorant.svm.files.text import FileError, replacing
 from majorant.svm.truncation import Stage
 
+
+class _OneLineErrors(TyperGroup):
+    def main(self, *arguments: Any, **options: Any) -> NoReturn:
+        try:
+            sys.exit(super().main(*arguments, **options | {"standalone_mode": False}))
+        except typer.TyperException as error:
+            if cause := " ".join(error.format_message().split()):  # Otherwise it showed the help.
+                typer.echo(f"Error: {cause}", err=True)
+            sys.exit(2)
+
+
 app = typer.Typer(
+    cls=_OneLineErrors,
     help="Train a truncated-hinge SVM, and predict with it.",
     add_completion=False,
     no_args_is_help=True,
