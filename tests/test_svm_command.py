@@ -264,3 +264,12 @@ def test_a_damaged_model_gets_its_cause(change, cause):
 )
 def test_models_of_format_1_still_predict(model, name, content, expected):
     assert run("predict", write(name, content), STORED / model).stdout.split() == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [("train", "data"), ("train a b -c x", "--cost"), ("predict a b --colour", "--colour")],
+)
+def test_a_wrong_call_gets_one_line(arguments, cause):
+    (line,) = run(*arguments.split(), status=2).output.splitlines()
+    assert cause in line
