@@ -39,6 +39,7 @@ _FIT = f"{_SOLVER} svm.classes svm.kernel"
 LAWS = {
     "_metric.py": f"{_DOMAIN} step.dense step.resume regret.momentum variation.shampoo",
     "_spectral/__init__.py": f"{_SPECTRAL} step.dense",
+    "_spectral/batch.py": _SPECTRAL,
     "_spectral/jacobi.py": _SPECTRAL,
     "_spectral/tridiagonal.py": _SPECTRAL,
     "bounds.py": "regret.trace regret.variation regret.momentum regret.convex regret.scope "
@@ -59,6 +60,11 @@ LAWS = {
     "optim/roots.py": _DENSE,
     "optim/rule.py": _DIAGONAL,
     "optim/tiles.py": "step.dense step.resume",
+    "svm/ascent.py": "svm.stage",
+    "svm/condensed.py": "svm.stage",
+    "svm/descent.py": _SOLVER,
+    "svm/passes.py": f"{_SOLVER} svm.invariance svm.streaming",
+    "svm/record.py": f"{_SOLVER} svm.invariance",
     "svm/classifier.py": "svm.classes svm.kernel",
     "svm/direction.py": _SOLVER,
     "svm/estimators.py": f"{_FIT} svm.invariance svm.sparsity svm.local-minimum",

@@ -75,6 +75,18 @@ swap_if = _operation(types.boolean(_word, _word, _word), _swap_if)
 # (address, *arguments): call a function of `TASK_SIGNATURE`.
 call_task = _operation(_word(*[_word] * 7), _call_task)
 
+
+def _prefetch(builder: Any, address: Any) -> Any:
+    flag = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [_BYTES, flag, flag, flag])
+    hint = builder.module.declare_intrinsic("llvm.prefetch", [_BYTES], kind)
+    builder.call(hint, [builder.inttoptr(address, _BYTES), flag(0), flag(3), flag(1)])
+    return address
+
+
+# (address,): start to bring data into the cache, for reading.
+prefetch = _operation(_word(_word), _prefetch)
+
 # (total, term): lets one sum vectorise. Fastmath on its whole loop would also assume away NaN.
 add_in_any_order = _operation(
     types.float64(types.float64, types.float64),

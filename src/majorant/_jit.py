@@ -42,8 +42,10 @@ def generic_kernel(function: Function) -> Function:
 
     @wraps(function)
     def dispatch(*arguments: Any) -> Any:
-        arrays = [a for a in arguments if isinstance(a, np.ndarray)]
-        return variant(*(a.dtype.char + "rw"[a.flags.writeable] for a in arrays))(*arguments)
+        kinds = [
+            a.dtype.char + "rw"[a.flags.writeable] for a in arguments if isinstance(a, np.ndarray)
+        ]
+        return variant(*kinds)(*arguments)
 
     return cast(Function, dispatch)
 

@@ -15,9 +15,9 @@ from majorant.svm.rows import HostRows
 
 # The penalty, as a share of the mean ‖x‖².
 _PENALTY = 0.01
-_FIRST_PASSES, _PASSES, _MOST_CYCLES = 2, 4, 5
-_RESTLESS, _BLOCK_PASSES = 64, 1000
-_LEAST_RADIUS, _MOST_RADIUS = 0.02, 0.2
+_FIRST_PASSES, _PASSES, _MOST_CYCLES = 2, 3, 5
+_RESTLESS, _BLOCK_PASSES, _NEGLIGIBLE = 64, 1000, 1e-2
+_LEAST_RADIUS, _MOST_RADIUS = 0.01, 0.2
 _SLOW_BATCHES = 3
 
 
@@ -84,10 +84,23 @@ class Ascent:
 
 @kernel
 def _ascend_block(gram: Array, residuals: Array, lower: Array, upper: Array, alpha: Array) -> None:
-    for _ in range(_BLOCK_PASSES):
+    """After the first pass, only changes that are not far below its largest are made."""
+    least, steps = 0.0, np.empty(len(alpha))
+    for i in range(len(alpha)):
+        steps[i] = 1 / gram[i, i]
+    for number in range(_BLOCK_PASSES):
+        largest = 0.0
         for i in range(len(alpha)):
-            new = min(max(alpha[i] + residuals[i] / gram[i, i], lower[i]), upper[i])
-            change, alpha[i] = new - alpha[i], new
-            if change != 0:
+            new = min(max(alpha[i] + residuals[i] * steps[i], lower[i]), upper[i])
+            change = new - alpha[i]
+            size = abs(change) * gram[i, i]
+            if size > least:
+                alpha[i] = new
+                if size > largest:
+                    largest = size
                 for j in range(len(alpha)):
                     residuals[j] -= change * gram[i, j]
+        if largest == 0:
+            return
+        if number == 0:
+            least = _NEGLIGIBLE * largest

@@ -147,8 +147,7 @@ class KernelSolver:
 
 
 def _ceiling(boxes: Boxes, point: Solution) -> float:
-    doubt = boxes.doubt(point.residuals, point.margin_error)
-    return point.regulariser + boxes.loss(point.residuals) + doubt
+    return point.regulariser + boxes.loss_at_most(point.residuals, point.margin_error)
 
 
 def _for_libsvm(X: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The passes of a Newton step over the multipliers a_i = clip(α_i + σ_i r_i, lower_i, upper_i).
+"""Passes over the residuals r_i and the multipliers a_i = clip(α_i + σ_i r_i, lower_i, upper_i).
 
 Each formula is written for one row. The CPU runs it in a compiled loop, and a GPU on whole arrays.
 """
@@ -10,7 +10,9 @@ import numpy as np
 from majorant._arrays import on_device
 from majorant._checks import Array
 from majorant._intrinsics import add_in_any_order
-from majorant._jit import inlined, kernel
+from majorant._jit import generic_kernel, inlined, kernel
+
+_BLOCK = 2048
 
 
 def move(
@@ -37,6 +39,39 @@ def derivatives(step: float, *line: Array) -> tuple[float, float]:
         return _derivatives(step, *line)
     first, second = _bent.py_func(step, *line)  # type: ignore[attr-defined]
     return float(first.sum()), float(second.sum())
+
+
+def loss(
+    residuals: Array, lower: Array, upper: Array, error: float, near: float
+) -> tuple[float, float]:
+    """Σ max(lower_i·r_i, upper_i·r_i), and what an `error` could add in the rows with |r_i| < `near`."""
+    if not on_device(residuals):
+        return _loss(residuals, lower, upper, error, near)
+    losses, doubts = _lost.py_func(residuals, lower, upper, error, near)  # type: ignore[attr-defined]
+    return float(losses.sum()), float(doubts.sum())
+
+
+@inlined
+def _lost(r: Any, lower: Any, upper: Any, error: float, near: float) -> Any:
+    loss = np.maximum(lower * r, upper * r)
+    worst = np.maximum(lower * (r - error), upper * (r + error))
+    return loss, (worst - loss) * (np.abs(r) < near)
+
+
+@generic_kernel
+def _loss(
+    residuals: Array, lower: Array, upper: Array, error: float, near: float
+) -> tuple[float, float]:
+    total = doubt = 0.0
+    # Summed in blocks, so that the rounding does not grow with the number of rows.
+    for start in range(0, len(residuals), _BLOCK):
+        r, low, high = residuals[start : start + _BLOCK], lower[start:], upper[start:]
+        part = 0.0
+        for i in range(len(r)):
+            lost, hidden = _lost(r[i], low[i], high[i], error, near)
+            part, doubt = add_in_any_order((part, lost)), add_in_any_order((doubt, hidden))
+        total += part
+    return total, doubt
 
 
 @inlined

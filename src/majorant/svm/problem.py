@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from majorant._checks import Array
+from majorant.svm import multipliers
 from majorant.svm.rows import Rows
 
 # Further from its kink than this many rounding errors, a row's loss has enough digits.
@@ -47,17 +48,14 @@ class Boxes:
     constant: float = 0.0
 
     def loss(self, residuals: Array) -> float:
-        return float(np.maximum(self.lower * residuals, self.upper * residuals).sum())
+        return self.loss_at_most(residuals, 0.0)
 
     def value(self, at: Solution) -> float:
         return at.regulariser + self.loss(at.residuals) + self.constant
 
-    def doubt(self, residuals: Array, error: float) -> float:
-        """The loss that rounding may hide in rows on their kink. It matters when C is huge."""
-        near = np.flatnonzero(np.abs(residuals) < _NEAR_KINK * error)
-        r, lower, upper = residuals[near], self.lower[near], self.upper[near]
-        worst = np.maximum(lower * (r - error), upper * (r + error))
-        return float((worst - np.maximum(lower * r, upper * r)).sum())
+    def loss_at_most(self, residuals: Array, error: float) -> float:
+        """With what rounding may hide in rows on their kink. That matters when C is huge."""
+        return sum(multipliers.loss(residuals, self.lower, self.upper, error, _NEAR_KINK * error))
 
     def unsettled(self, alpha: Array, residuals: Array, radius: float) -> Array:
         """The rows but for those at a bound whose margin is over `radius` from freeing them."""

@@ -63,5 +63,4 @@ class Record:
 
     def _at_most(self, point: Point) -> float:
         problem, (w, b, residuals) = self._problem, point
-        doubt = problem.doubt(residuals, problem.data.margin_error(w, b))
-        return problem.primal(w, residuals) + doubt
+        return float(w @ w / 2) + problem.loss_at_most(residuals, problem.data.margin_error(w, b))

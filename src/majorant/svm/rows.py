@@ -1,4 +1,4 @@
-"""The passes over the data: the only code that knows whether it is dense or sparse."""
+"""The data as the solvers see it, be it dense or sparse."""
 
 import math
 from abc import ABC, abstractmethod
@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from majorant._checks import Array
-from majorant._intrinsics import add_in_any_order
-from majorant._jit import generic_kernel, inlined
+from majorant.svm import passes
 
 _GRAM_BLOCK = 2**18
+# With more rows, it pays to visit only the pairs of entries that share a column.
+_FEW_ROWS = 200
 _OFFSET_SAMPLE, _HARMLESS_OFFSET = 1000, 10
 LARGEST_VALUE = 1e100
 
@@ -29,19 +30,19 @@ class Rows(ABC):
         self.matrix = self._shifted(matrix) if self.shift.any() else matrix
         self.entries: int = getattr(self.matrix, "nnz", self.count * self.features)
         self.all = self.placed(np.arange(self.count))
+        self._index()
         self.square_norms, self._column_peaks = self._sizes()
         self.largest_norm = math.sqrt(float(self.square_norms.max()))
 
     def margin_error(self, w: Array, b: float) -> float:
         """About the most that rounding moves a margin of the model in its unshifted form."""
-        terms = min(self._column_peaks @ np.abs(w), self.largest_norm * np.linalg.norm(w))
-        return float(
-            np.finfo(float).eps * (1 + abs(b) + terms + np.abs(self.shift) @ np.abs(w) / 2)
-        )
+        peaks, shifts, square = passes.weighted_sizes(w, self._column_peaks, self.shift)
+        terms = min(peaks, self.largest_norm * math.sqrt(square))
+        return math.ulp(1.0) * (1 + abs(b) + terms + shifts / 2)
 
     def residuals(self, y: Array, w: Array, b: float) -> Array:
         """1 − y_i(w·x_i + b) for all rows, where `b` is the intercept for the shifted rows."""
-        return 1 - y * (self.dot(self.all, w) + b)
+        return 1 - y * (self.dot(self.all, w) + b if w.any() else b)
 
     def placed(self, vector: Array) -> Array:
         """A vector with an entry for each row, moved to where the rows are."""
@@ -74,12 +75,20 @@ class Rows(ABC):
     @abstractmethod
     def _shifted(self, matrix: Any) -> Any: ...
 
+    def _index(self) -> None:  # noqa: B027
+        """Prepare what the passes need of `matrix`."""
+
     def _sample(self, matrix: Any, rows: Array) -> Any:
         return matrix[rows]
 
     def _offsets(self, matrix: Any) -> Array:
         rows = np.random.default_rng(0).choice(self.count, min(self.count, _OFFSET_SAMPLE), False)
         sample = self._sample(matrix, rows)
+        if (
+            abs(sample.data if sparse.issparse(sample) else sample).max(initial=0)
+            <= _HARMLESS_OFFSET
+        ):
+            return np.zeros(self.features)
         mean, mean_square = sample.mean(axis=0), (sample * sample).mean(axis=0)
         dwarfing = (mean * mean > 0.9999 * mean_square) & (np.abs(mean) > _HARMLESS_OFFSET)
         return np.where(dwarfing, mean, 0.0)
@@ -105,13 +114,13 @@ class DenseRows(HostRows):
         return type(self)(np.concatenate([self.matrix[rows], more]), centre=False)
 
     def ascend(self, rows: Array, *dual: Any) -> float:
-        return _dense_ascend(self.matrix, self.square_norms, rows, *dual)
+        return passes.dense_ascend(self.matrix, self.square_norms, rows, *dual)
 
     def dot(self, rows: Array, w: Array) -> Array:
-        return _dense_dot(self.matrix, rows, w)
+        return passes.dense_dot(self.matrix, rows, w)
 
     def combine(self, rows: Array, coefficients: Array) -> Array:
-        return _dense_combine(self.matrix, rows, coefficients)
+        return passes.dense_combine(self.matrix, rows, coefficients)
 
     def gram(self, rows: Array, weights: Array) -> Array:
         total = np.zeros((self.features, self.features))
@@ -127,7 +136,7 @@ class DenseRows(HostRows):
         return np.asarray(block @ block.T)
 
     def column_squares(self, rows: Array) -> tuple[Array, Array]:
-        return _dense_column_squares(self.matrix, rows)
+        return passes.dense_column_squares(self.matrix, rows)
 
     def _sizes(self) -> tuple[Array, Array]:
         peaks = np.maximum(self.matrix.max(axis=0), -self.matrix.min(axis=0))
@@ -143,26 +152,34 @@ class SparseRows(HostRows):
         return type(self)(stacked, centre=False)
 
     def ascend(self, rows: Array, *dual: Any) -> float:
-        return _sparse_ascend(*self._arrays, self.square_norms, rows, *dual)
+        return passes.sparse_ascend(*self._arrays, self.square_norms, rows, *dual)
 
     def dot(self, rows: Array, w: Array) -> Array:
-        return _sparse_dot(*self._arrays, rows, w)
+        return passes.sparse_dot(*self._arrays, rows, w)
 
     def combine(self, rows: Array, coefficients: Array) -> Array:
-        return _sparse_combine(*self._arrays, rows, coefficients, self.features)
+        return passes.sparse_combine(*self._arrays, rows, coefficients, self.features)
 
     def gram(self, rows: Array, weights: Array) -> Array:
-        return _sparse_gram(*self._arrays, rows, weights, self.features)
+        return passes.sparse_gram(*self._arrays, rows, weights, self.features)
 
     def inner_products(self, rows: Array) -> Array:
+        if len(rows) <= _FEW_ROWS:
+            return passes.sparse_inner_products(*self._arrays, rows, self.features)
         block = self.matrix[rows]
         return np.asarray((block @ block.T).toarray())
 
     def column_squares(self, rows: Array) -> tuple[Array, Array]:
-        return _sparse_column_squares(*self._arrays, rows, self.features)
+        return passes.sparse_column_squares(*self._arrays, rows, self.features)
+
+    def _index(self) -> None:
+        # Unsigned indices spare Numba the test for a negative index.
+        matrix = self.matrix
+        indices, starts = (a.view(f"u{a.itemsize}") for a in (matrix.indices, matrix.indptr))
+        self._arrays = matrix.data, indices, starts
 
     def _sizes(self) -> tuple[Array, Array]:
-        return _sparse_sizes(*self._arrays, self.features)
+        return passes.sparse_sizes(*self._arrays, self.features)
 
     def _shifted(self, matrix: Any) -> Any:
         # A shifted column was almost full already, so this adds next to no entries.
@@ -170,14 +187,6 @@ class SparseRows(HostRows):
         shifted = matrix - ones @ sparse.csr_array(self.shift[None])
         shifted.sum_duplicates()
         return shifted
-
-    @property
-    def _arrays(self) -> tuple[Array, Array, Array]:
-        # Unsigned indices spare Numba the test for a negative index.
-        indices, starts = (
-            a.view(f"u{a.itemsize}") for a in (self.matrix.indices, self.matrix.indptr)
-        )
-        return self.matrix.data, indices, starts
 
 
 def checked_matrix(X: Any) -> Any:
@@ -195,142 +204,3 @@ def checked_matrix(X: Any) -> Any:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
-
-
-@generic_kernel
-def _dense_dot(matrix: Array, rows: Array, w: Array) -> Array:
-    result = np.empty(len(rows))
-    for k in range(len(rows)):
-        row, total = matrix[rows[k]], 0.0
-        for j in range(len(w)):
-            total = add_in_any_order((total, row[j] * w[j]))
-        result[k] = total
-    return result
-
-
-@generic_kernel
-def _dense_combine(matrix: Array, rows: Array, coefficients: Array) -> Array:
-    result = np.zeros(matrix.shape[1])
-    for k in range(len(rows)):
-        coefficient = coefficients[k]
-        if coefficient != 0:
-            row = matrix[rows[k]]
-            for j in range(len(result)):
-                result[j] += coefficient * row[j]
-    return result
-
-
-@inlined
-def _push(
-    i: int, score: float, curvature: float, y: Array, lower: Array, upper: Array, alpha: Array
-) -> float:
-    """Move α_i to its best value, and return y_i times the change."""
-    old = alpha[i]
-    alpha[i] = min(max(old + (1 - y[i] * score) / curvature, lower[i]), upper[i])
-    return y[i] * (alpha[i] - old)  # type: ignore[no-any-return]
-
-
-@generic_kernel
-def _dense_ascend(
-    matrix: Array, square_norms: Array, rows: Array, y: Array, lower: Array, upper: Array,
-    alpha: Array, w: Array, b: float, imbalance: float, penalty: float,
-) -> float:  # fmt: skip
-    for i in rows:
-        row, score = matrix[i], b + penalty * imbalance
-        for j in range(len(w)):
-            score = add_in_any_order((score, row[j] * w[j]))
-        push = _push(i, score, square_norms[i] + penalty, y, lower, upper, alpha)
-        if push != 0:
-            imbalance += push
-            for j in range(len(w)):
-                w[j] += push * row[j]
-    return imbalance
-
-
-@generic_kernel
-def _dense_column_squares(matrix: Array, rows: Array) -> tuple[Array, Array]:
-    squares, entries = np.zeros(matrix.shape[1]), np.zeros(matrix.shape[1])
-    for row in rows:
-        for j in range(len(squares)):
-            squares[j] += matrix[row, j] ** 2
-            entries[j] += matrix[row, j] != 0
-    return squares, entries
-
-
-@generic_kernel
-def _sparse_dot(values: Array, columns: Array, starts: Array, rows: Array, w: Array) -> Array:
-    result = np.empty(len(rows))
-    for k in range(len(rows)):
-        total = 0.0
-        for p in range(starts[rows[k]], starts[rows[k] + 1]):
-            total += values[p] * w[columns[p]]
-        result[k] = total
-    return result
-
-
-@generic_kernel
-def _sparse_combine(
-    values: Array, columns: Array, starts: Array, rows: Array, coefficients: Array, features: int
-) -> Array:
-    result = np.zeros(features)
-    for k in range(len(rows)):
-        coefficient = coefficients[k]
-        if coefficient != 0:
-            for p in range(starts[rows[k]], starts[rows[k] + 1]):
-                result[columns[p]] += coefficient * values[p]
-    return result
-
-
-@generic_kernel
-def _sparse_ascend(
-    values: Array, columns: Array, starts: Array, square_norms: Array, rows: Array, y: Array,
-    lower: Array, upper: Array, alpha: Array, w: Array, b: float, imbalance: float, penalty: float,
-) -> float:  # fmt: skip
-    for i in rows:
-        score = b + penalty * imbalance
-        for p in range(starts[i], starts[i + 1]):
-            score += values[p] * w[columns[p]]
-        push = _push(i, score, square_norms[i] + penalty, y, lower, upper, alpha)
-        if push != 0:
-            imbalance += push
-            for p in range(starts[i], starts[i + 1]):
-                w[columns[p]] += push * values[p]
-    return imbalance
-
-
-@generic_kernel
-def _sparse_gram(
-    values: Array, columns: Array, starts: Array, rows: Array, weights: Array, features: int
-) -> Array:
-    result = np.zeros((features, features))
-    for k in range(len(rows)):
-        stop = starts[rows[k] + 1]
-        for p in range(starts[rows[k]], stop):
-            line, scaled = result[columns[p]], weights[k] * values[p]
-            for q in range(p, stop):
-                line[columns[q]] += scaled * values[q]
-    return result
-
-
-@generic_kernel
-def _sparse_column_squares(
-    values: Array, columns: Array, starts: Array, rows: Array, features: int
-) -> tuple[Array, Array]:
-    squares, entries = np.zeros(features), np.zeros(features)
-    for row in rows:
-        for p in range(starts[row], starts[row + 1]):
-            squares[columns[p]] += values[p] ** 2
-            entries[columns[p]] += values[p] != 0
-    return squares, entries
-
-
-@generic_kernel
-def _sparse_sizes(
-    values: Array, columns: Array, starts: Array, features: int
-) -> tuple[Array, Array]:
-    square_norms, peaks = np.zeros(len(starts) - 1), np.zeros(features)
-    for row in range(len(square_norms)):
-        for p in range(starts[row], starts[row + 1]):
-            square_norms[row] += values[p] * values[p]
-            peaks[columns[p]] = max(peaks[columns[p]], abs(values[p]))
-    return square_norms, peaks

@@ -37,7 +37,8 @@ def read_targets(
 ) -> Targets:
     """A class without any weight is left out, just as if its rows were."""
     check_classification_targets(y)
-    classes, codes = np.unique(y, return_inverse=True)
+    classes = np.unique(y)
+    codes = np.searchsorted(classes, y)
     weights = sample_weights(sample_weight, len(y))
     totals = np.bincount(codes, weights)
     factors = class_weights(class_weight, classes, totals)

@@ -27,7 +27,8 @@ _MOST_QP_ROWS = 100
     Search(svm_cases(_METHODS), share=1.4),
     Search(svm_cases(_METHODS, wide=True), share=0.1),
     # The solver has methods of its own for many rows, and for many free rows and features.
-    Search(seeded_cases("hinge", rows=100_000, features=2), share=0.005),
+    Search(seeded_cases("hinge", rows=25_000, features=2), share=0.005),
+    Search(seeded_cases("cccp", rows=8_000, features=2), share=0.005),
     Search(seeded_cases("hinge", rows=900, features=900, density=0.01), share=0.005),
     about="code",
     needs_solver=True,
