@@ -25,8 +25,9 @@ from majorant.svm.truncation import Stage
 
 class _OneLineErrors(TyperGroup):
     def main(self, *arguments: Any, **options: Any) -> NoReturn:
+        options["standalone_mode"] = False
         try:
-            sys.exit(super().main(*arguments, **options | {"standalone_mode": False}))
+            sys.exit(super().main(*arguments, **options))
         except typer.TyperException as error:
             if cause := " ".join(error.format_message().split()):  # Otherwise it showed the help.
                 typer.echo(f"Error: {cause}", err=True)

@@ -44,7 +44,7 @@ def derivatives(step: float, *line: Array) -> tuple[float, float]:
 def loss(
     residuals: Array, lower: Array, upper: Array, error: float, near: float
 ) -> tuple[float, float]:
-    """Σ max(lower_i·r_i, upper_i·r_i), and what an `error` could add in the rows with |r_i| < `near`."""
+    """Σ max(lower_i·r_i, upper_i·r_i), and what an `error` could add where |r_i| < `near`."""
     if not on_device(residuals):
         return _loss(residuals, lower, upper, error, near)
     losses, doubts = _lost.py_func(residuals, lower, upper, error, near)  # type: ignore[attr-defined]

@@ -84,10 +84,8 @@ class Rows(ABC):
     def _offsets(self, matrix: Any) -> Array:
         rows = np.random.default_rng(0).choice(self.count, min(self.count, _OFFSET_SAMPLE), False)
         sample = self._sample(matrix, rows)
-        if (
-            abs(sample.data if sparse.issparse(sample) else sample).max(initial=0)
-            <= _HARMLESS_OFFSET
-        ):
+        values = sample if isinstance(sample, np.ndarray) else sample.data
+        if abs(values).max(initial=0) <= _HARMLESS_OFFSET:
             return np.zeros(self.features)
         mean, mean_square = sample.mean(axis=0), (sample * sample).mean(axis=0)
         dwarfing = (mean * mean > 0.9999 * mean_square) & (np.abs(mean) > _HARMLESS_OFFSET)
