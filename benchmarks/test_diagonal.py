@@ -1,7 +1,7 @@
 """One step of each diagonal optimizer, through the call that users make."""
 
 import itertools
-from functools import partial
+from functools import lru_cache, partial
 
 import jax
 import numpy as np
@@ -40,10 +40,9 @@ CASES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def steps(request):
+@lru_cache(maxsize=1)
+def prepared(method, work, tracked):
     """A step of each code, once two of them have given the results of ours."""
-    method, work, tracked = request.param
     sizes, dtype, _ = WORK[work]
     random, steps, expected = np.random.default_rng(0), {}, None
     grads = [random.standard_normal(size, dtype) for size in sizes]
@@ -56,7 +55,7 @@ def steps(request):
             for actual, wanted in zip(results(), expected, strict=True):
                 # A peer sums its 3e7 terms of the energy in float32.
                 assert np.allclose(np.asarray(actual), wanted, 1e-4 if np.ndim(wanted) else 1e-2)
-        yield steps
+    return steps
 
 
 def _codes(method, tracked):
@@ -64,20 +63,14 @@ def _codes(method, tracked):
     return [n for n in (TRACKED if tracked else PLAIN) if not (unfused and n == "torch fused")]
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 @pytest.mark.benchmark(min_rounds=3, min_time=2e-4, max_time=0.04)
 @pytest.mark.parametrize(
-    ("steps", "case", "name"),
-    [
-        pytest.param(
-            case, case, name, id=f"{case[0]}-{case[1]}-{'tracked' * case[2]}-{name}-{turn}"
-        )
-        for case in CASES
-        for turn in range(TURNS)
-        for name in _codes(case[0], case[2])
-    ],
-    indirect=["steps"],
+    ("method", "work", "tracked", "name"),
+    [(*case, name) for case in CASES for name in TURNS * _codes(case[0], case[2])],
 )
-def test_step(steps, case, name, measure):
-    method, work, tracked = case
+def test_step(method, work, tracked, name, measure):
+    step = prepared(method, work, tracked)[name]
     least = (TRACKED_TARGET if tracked else WORK[work][2]) if name == OURS else None
-    measure(f"{method}{', tracked' * tracked}, {work}", name, steps[name], least)
+    with jax.enable_x64(WORK[work][1] is np.float64):
+        measure(f"{method}{', tracked' * tracked}, {work}", name, step, least)

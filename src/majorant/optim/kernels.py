@@ -27,7 +27,7 @@ Mode: TypeAlias = Literal["plain", "tracked", "trial"]
 _COEFFICIENTS = len(Coefficients._fields)
 # The energy is summed in float64. In the loop of the rule, that would halve the width of float32's
 # vectors, so it has a loop of its own after each block.
-_BLOCK = 512
+_BLOCK = 1024
 
 
 @cache
@@ -39,7 +39,7 @@ def sweep_task(dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Any:
     """
     real, bits = dtype.type, np.dtype(f"i{dtype.itemsize}").type
     has_momentum, has_squares, has_envelope = parts
-    tracked, trial = mode == "tracked", mode == "trial"
+    summed, trial = mode != "plain", mode == "trial"
 
     def sweep(addresses: Any, rows: int, numbers: Any, start: int, stop: int, out: Any) -> None:
         table, results = carray(addresses, (rows, COLUMNS), np.int64), carray(out, 2, np.float64)
@@ -47,48 +47,47 @@ def sweep_task(dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Any:
         rise_bits, energy = bits(0), 0.0
         directions = carray(stack_words((_BLOCK,)), _BLOCK, real)
         scaleds = carray(stack_words((_BLOCK,)), _BLOCK, real)
-        row, last = 0, start
-        while last < stop:
-            while table[row, FIRST] + table[row, SIZE] <= last:
-                row += 1
-            first, last = last, min(stop, table[row, FIRST] + table[row, SIZE])
-            if tracked or trial:
-                last = min(last, first + _BLOCK)
-            params = _piece(table, row, PARAM, first, last, real)
-            grads = _piece(table, row, GRAD, first, last, real)
-            momenta = _piece(table, row, MOMENTUM, first, last, real)
-            squares = _piece(table, row, SQUARES, first, last, real)
-            heights = _piece(table, row, ENVELOPE, first, last, real)
-            for i in range(len(params)):
-                param, momentum, square, height, rise, direction, scaled = advance(
-                    has_momentum,
-                    has_squares,
-                    has_envelope,
-                    c,
-                    params[i],
-                    grads[i],
-                    momenta[i] if has_momentum else zero,
-                    squares[i] if has_squares else zero,
-                    heights[i] if has_envelope else zero,
-                )
-                if trial:
-                    if spoils(params[i], param, scaled, height):
-                        results[0], results[1] = 0.0, math.nan
-                        return
-                else:
-                    params[i] = param
-                    if has_momentum:
-                        momenta[i] = momentum
-                    if has_squares:
-                        squares[i] = square
-                    if has_envelope:
-                        heights[i] = height
-                if tracked or trial:
-                    # Positive floats order as their bits do, and an integer maximum vectorises.
-                    rise_bits = max(rise_bits, real(rise).view(bits))
-                    directions[i], scaleds[i] = direction, scaled
-            for i in range(len(params) if tracked or trial else 0):
-                energy = add_in_any_order((energy, energy_of(c, directions[i], scaleds[i])))
+        for row in range(rows):
+            begin = max(start, table[row, FIRST])
+            end = min(stop, table[row, FIRST] + table[row, SIZE])
+            for block in range(-((begin - end) // _BLOCK) if summed else 1):
+                first = begin + block * _BLOCK
+                last = min(end, first + _BLOCK) if summed else stop
+                params = _piece(table, row, PARAM, first, last, real)
+                grads = _piece(table, row, GRAD, first, last, real)
+                momenta = _piece(table, row, MOMENTUM, first, last, real)
+                squares = _piece(table, row, SQUARES, first, last, real)
+                heights = _piece(table, row, ENVELOPE, first, last, real)
+                for i in range(len(params)):
+                    param, momentum, square, height, rise, direction, scaled = advance(
+                        has_momentum,
+                        has_squares,
+                        has_envelope,
+                        c,
+                        params[i],
+                        grads[i],
+                        momenta[i] if has_momentum else zero,
+                        squares[i] if has_squares else zero,
+                        heights[i] if has_envelope else zero,
+                    )
+                    if trial:
+                        if spoils(params[i], param, scaled, height):
+                            results[0], results[1] = 0.0, math.nan
+                            return
+                    else:
+                        params[i] = param
+                        if has_momentum:
+                            momenta[i] = momentum
+                        if has_squares:
+                            squares[i] = square
+                        if has_envelope:
+                            heights[i] = height
+                    if summed:
+                        # Positive floats order as their bits do, and an integer maximum vectorises.
+                        rise_bits = max(rise_bits, real(rise).view(bits))
+                        directions[i], scaleds[i] = direction, scaled
+                for i in range(len(params) if summed else 0):
+                    energy = add_in_any_order((energy, energy_of(c, directions[i], scaleds[i])))
         results[0], results[1] = bits(rise_bits).view(real), energy
 
     return callback(sweep, TASK_SIGNATURE, dtype, mode, *map(int, parts))

@@ -12,6 +12,8 @@ from majorant.optim import kernels
 from majorant.optim.arguments import checked_grad
 from majorant.optim.rule import Coefficients, Parts
 
+_PAGE, _STAGGER, _LARGE_BYTES = 4096, 768, 2**17
+
 
 class Tensor:
     """One parameter with its state, which is laid out in the order of the parameter's memory.
@@ -76,7 +78,7 @@ class Group(ABC):
         columns = (kernels.MOMENTUM, kernels.SQUARES, kernels.ENVELOPE)
         for name, kept, column in zip(Parts._fields, parts, columns, strict=True):
             if kept:
-                flat = namespace(tensors[0].param).zeros(int(padded.sum()), self.dtype)
+                flat = _zeros(tensors[0].param, int(padded.sum()), column)
                 self.table[:, column] = address_of(flat) + firsts * self.dtype.itemsize
                 for tensor, first in zip(tensors, firsts.tolist(), strict=True):
                     tensor.state[name] = tensor.shaped(flat[first : first + tensor.param.size])
@@ -107,6 +109,15 @@ class Group(ABC):
     def write_back(self) -> None:
         for tensor in self._buffered:
             tensor.param[...] = tensor.flat_param
+
+
+def _zeros(like: Array, size: int, column: int) -> Array:
+    """Large arrays all start at one place in a page, and would compete for the same cache sets."""
+    if size * like.itemsize < _LARGE_BYTES:
+        return namespace(like).zeros(size, like.dtype)  # type: ignore[no-any-return]
+    room: Array = namespace(like).zeros(size + _PAGE // like.itemsize, like.dtype)
+    skipped = (column * _STAGGER - address_of(room)) % _PAGE // like.itemsize
+    return room[skipped : skipped + size]
 
 
 def by_dtype(tensors: list[Tensor]) -> list[list[Tensor]]:
