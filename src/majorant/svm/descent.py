@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from majorant._arrays import to_host
 from majorant._checks import Array
 from majorant.svm.condensed import Condensed
 from majorant.svm.newton import WorkingSet, run_round
@@ -36,7 +37,7 @@ def suitable_sigma(gap: float) -> float:
 def typical_move(residuals: Array, before: Array) -> float:
     """The upper quartile of a sample, since rows with a rare feature can move very far."""
     stride = 1 + len(residuals) // _SAMPLE
-    moves = np.sort(abs(residuals[::stride] - before[::stride]))
+    moves = np.sort(to_host(abs(residuals[::stride] - before[::stride])))
     return float(moves[3 * len(moves) // 4])
 
 
@@ -59,7 +60,7 @@ class Descent:
         record, start, idle_rounds = self.record, self._point.residuals, 0
         trusted = True
         while (gap := record.gap) > tol and self.steps < max_steps and idle_rounds < _IDLE_ROUNDS:
-            imbalance = float(self.alpha @ self.problem.y)
+            imbalance = float((self.alpha * self.problem.y).sum())
             work, data = self._working_set(imbalance), self.problem.data
             few = len(work.rows) <= min(_KEPT * data.count, data.count - _LEFT_OUT)
             if few and trusted and isinstance(data, HostRows):

@@ -78,12 +78,13 @@ class Boxes:
     def best_intercept(self, b: float, residuals: Array, preferred: float, error: float) -> float:
         """Return the b that minimises the loss for this w, as near to `preferred` as possible."""
         kinks, widths = self.y * residuals, self.upper - self.lower
+        live, total = widths > 0, float(widths.sum())
         # The slope in b starts at −descent and rises by the width of a box at each kink.
-        descent = float(widths.sum() + (self.y * (self.upper + self.lower)).sum()) / 2
-        flat = float(np.finfo(float).eps * np.count_nonzero(widths) ** 0.5) * float(widths.sum())
+        descent = (total + float((self.y * (self.upper + self.lower)).sum())) / 2
+        flat = float(np.finfo(float).eps) * float(live.sum()) ** 0.5 * total
         # The slope nearly always turns close to b, and then the other kinks need no sorting.
         for reach in (_NEARBY, np.inf):
-            close = np.flatnonzero((abs(kinks) <= reach) & (widths > 0))
+            close = np.flatnonzero((abs(kinks) <= reach) & live)
             left_of_them = float((widths * (kinks < -reach)).sum()) - descent
             if left_of_them < -flat and left_of_them + widths[close].sum() > flat:
                 break
