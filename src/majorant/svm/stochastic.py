@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from majorant._checks import Array
+from majorant._jit import kernel
 from majorant.optim import AdaGrad, Adam, AMSGrad
 from majorant.svm.loss import TruncatedLoss
 from majorant.svm.rows import Rows
@@ -84,6 +85,7 @@ class Descent:
         self._units = state.units()
         # A drift in a feature's scale leaves w as it is. After a jump, the old w means little.
         state.theta *= np.minimum(before.units() / self._units, _LARGEST_DRIFT)
+        self._iterate, self._gradient = state.theta * self._units, np.empty_like(state.theta)
         make, default_rate = OPTIMIZERS[settings.optimizer]
         self._optimizer = make(state.theta, settings.lr or default_rate)
         if state.steps:
@@ -104,18 +106,34 @@ class Descent:
         # Truncating a model that is still poor would drop the rarer class for good.
         threshold = delta - warmup / state.steps if state.steps > warmup else -np.inf
         shares = self._costs[rows] * (state.rows / state.total_cost / size)
-        iterate = state.theta * self._units
-        gradient = iterate * (len(rows) / size / state.total_cost)
+        regularisation = len(rows) / size / state.total_cost
         for problem, signs in enumerate(self._signs):
-            y = signs[rows]
-            pulls = shares * y * (self._residuals(rows, y, iterate[problem]) > 0)
+            y, iterate = signs[rows], self._iterate[problem]
+            pulls = shares * y * (self._residuals(rows, y, iterate) > 0)
             loss = TruncatedLoss(y, shares, threshold)
             pulls[loss.outliers(self._residuals(rows, y, state.average[problem]))] = 0
-            gradient[problem, :-1] -= self._data.combine(rows, pulls)
-            gradient[problem, -1] = -pulls.sum()
-        self._optimizer.step(gradient * self._units)
+            pull, gradient = self._data.combine(rows, pulls), self._gradient[problem]
+            _fill_gradient(gradient, iterate, regularisation, pull, pulls, self._units)
+        self._optimizer.step(self._gradient)
         weight = (_RECENCY + 1) / (_RECENCY + state.steps)
-        state.average += weight * (state.theta * self._units - state.average)
+        _follow(state.theta, self._units, self._iterate, state.average, weight)
 
     def _residuals(self, rows: Array, y: Array, point: Array) -> Array:
         return np.asarray(1 - y * (self._data.dot(rows, point[:-1]) + point[-1]))
+
+
+@kernel
+def _fill_gradient(
+    gradient: Array, iterate: Array, regularisation: float, pull: Array, pulls: Array, units: Array
+) -> None:
+    for j in range(len(pull)):
+        gradient[j] = (iterate[j] * regularisation - pull[j]) * units[j]
+    gradient[-1] = -pulls.sum()
+
+
+@kernel
+def _follow(theta: Array, units: Array, iterate: Array, average: Array, weight: float) -> None:
+    for problem in range(len(theta)):
+        for j in range(len(units)):
+            iterate[problem, j] = theta[problem, j] * units[j]
+            average[problem, j] += weight * (iterate[problem, j] - average[problem, j])
