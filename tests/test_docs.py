@@ -32,6 +32,15 @@ def test_example_runs_without_warnings(code, tmp_path):
     assert (result.returncode, result.stderr) == (0, "")
 
 
+@pytest.mark.parametrize(
+    "line", re.findall(r"^majorant .*", (ROOT / "README.md").read_text("utf-8"), re.M)
+)
+def test_a_command_of_the_readme_passes(line, tmp_path):
+    command = [sys.executable, "-m", "majorant_verify", *line.split()[1:], "--seed", "0"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
 def test_the_table_of_laws_matches_the_registry():
     script = runpy.run_path(ROOT / "docs" / "update_laws.py")
     assert script["table"]() in script["PAGE"].read_text("utf-8"), "run docs/update_laws.py"
