@@ -63,7 +63,7 @@ LAWS = {
     "svm/ascent.py": "svm.stage",
     "svm/condensed.py": "svm.stage",
     "svm/descent.py": _SOLVER,
-    "svm/passes.py": f"{_SOLVER} svm.invariance svm.streaming",
+    "svm/passes.py": f"{_SOLVER} svm.invariance svm.local-minimum svm.streaming",
     "svm/record.py": f"{_SOLVER} svm.invariance",
     "svm/classifier.py": "svm.classes svm.kernel",
     "svm/direction.py": _SOLVER,

@@ -9,7 +9,7 @@ import pytest
 
 import diagonal_peers as peers
 
-OURS, TURNS = "majorant", 5
+OURS = "majorant"
 PLAIN = {
     OURS: partial(peers.with_majorant, check_finite=False),
     "torch fused": partial(peers.with_torch, fused=True),
@@ -67,7 +67,7 @@ def _codes(method, tracked):
 @pytest.mark.benchmark(min_rounds=3, min_time=2e-4, max_time=0.04)
 @pytest.mark.parametrize(
     ("method", "work", "tracked", "name"),
-    [(*case, name) for case in CASES for name in TURNS * _codes(case[0], case[2])],
+    [(*case, name) for case in CASES for name in (3 if case[2] else 5) * _codes(case[0], case[2])],
 )
 def test_step(method, work, tracked, name, measure):
     step = prepared(method, work, tracked)[name]

@@ -104,7 +104,17 @@ def near_tie_cases(draw: st.DrawFn) -> Case:
     """`tie_cases` with δ moved a little, so that only a gap far below `tol` tells the side."""
     case, offset = draw(tie_cases()), draw(st.sampled_from([1e-4, -1e-4, 2e-5, -2e-5, 3e-6]))
     options = case["options"] | {"delta": case["options"]["delta"] + offset}
-    return case | {"options": options, "well_scaled": True}
+    X = sparse.csr_array(case["X"]) if draw(st.booleans()) else case["X"]
+    return case | {"X": X, "options": options, "well_scaled": True}
+
+
+@st.composite
+def blank_cases(draw: st.DrawFn) -> Case:
+    """Features that tell nothing, balanced classes and a start, so that many b are optimal."""
+    case = draw(svm_cases(("hinge", "mm"), starts=False))
+    start = draw(ms.real_arrays(case["X"].shape[1] + 1))
+    blank = {"X": 0 * case["X"], "options": case["options"] | {"class_weight": "balanced"}}
+    return case | blank | {"coef_init": start[:-1], "intercept_init": float(start[-1])}
 
 
 @st.composite

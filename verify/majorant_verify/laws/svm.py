@@ -11,7 +11,7 @@ from majorant_verify.certificates import dual_bound, reach
 from majorant_verify.fits import Fit, fit, fixed_point, none_of, restart
 from majorant_verify.law import Comparison, NotApplicable, Search, Sides, Undecided, law
 from majorant_verify.oracles import convex
-from majorant_verify.svmcases import real_svm_cases, seeded_cases, svm_cases, tie_cases
+from majorant_verify.svmcases import blank_cases, real_svm_cases, seeded_cases, svm_cases, tie_cases
 from majorant_verify.tolerance import stack
 
 _METHODS = ("hinge", "mm", "cccp")
@@ -30,6 +30,7 @@ _MOST_QP_ROWS = 100
     Search(seeded_cases("hinge", rows=25_000, features=2), share=0.005),
     Search(seeded_cases("cccp", rows=8_000, features=2), share=0.005),
     Search(seeded_cases("hinge", rows=900, features=900, density=0.01), share=0.005),
+    Search(seeded_cases("mm", rows=2000, features=700, density=0.01), share=0.005),
     about="code",
     needs_solver=True,
     real_cases=real_svm_cases,
@@ -64,6 +65,7 @@ def stage(arithmetic: Arithmetic, **case: Any) -> Sides:
     "next, however early a stage is cut short, and the stages go on until the outliers repeat.",
     Search(svm_cases(cut_short=True)),
     Search(svm_cases(("hinge",), cut_short=True), share=0.15),
+    Search(blank_cases(), share=0.1),
     about="code",
     real_cases=real_svm_cases,
 )
