@@ -49,7 +49,7 @@ def measure(benchmark):
 
     def run(work, name, function, least=None, seconds=None, note="", rounds=None, memory=True):
         benchmark.group = work
-        timing = timings[work].setdefault(name, Timing(least, seconds, note))
+        timing = timings[work].get(name) or Timing(least, seconds, note)
         if memory := memory and not timing.turns:
             ctypes.CDLL(None).malloc_trim(0)
             Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
@@ -58,6 +58,7 @@ def measure(benchmark):
         if memory:
             timing.peak = max(resident("VmHWM") - before, 0)
         timing.turns.append(benchmark.stats.stats.median)
+        timings[work][name] = timing
         return result
 
     return run

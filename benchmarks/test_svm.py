@@ -63,6 +63,7 @@ def with_majorant(model, X, y):
 def test_hinge_to_the_objective_of_a_peer(data, peer, name, measure):
     reached, least = hinge_excess(data, peer), None
     assert -1e-10 <= reached <= 0.1
+    reached = max(reached, 1e-10)  # The optimum is known no better.
     code = peer if name == "peer" else HingeSVC().tol
     if name == "majorant":
         tolerances = (10.0**-digits for digits in range(2, 11))

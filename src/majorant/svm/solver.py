@@ -41,7 +41,7 @@ class LinearSolver:
 
     def sharpen(self, boxes: Boxes, found: Solution, tol: float, preferred: float) -> Solution:
         steps = min(max(found.steps, _SHARPENING_STEPS), self.max_steps)
-        return solve(self._problem(boxes), found, tol, steps, preferred)
+        return solve(self._problem(boxes), found, tol, steps, preferred, resumed=True)
 
     def rough(self) -> "LinearSolver | None":
         """A looser solver, if the last digits of the gap take most of the time on this data."""
@@ -54,7 +54,12 @@ class LinearSolver:
 
 
 def solve(
-    problem: Problem, start: Solution, tol: float, max_steps: int, preferred: float
+    problem: Problem,
+    start: Solution,
+    tol: float,
+    max_steps: int,
+    preferred: float,
+    resumed: bool = False,
 ) -> Solution:
     """Return a point no worse than `start`, with the best intercept that is nearest `preferred`.
 
@@ -68,6 +73,8 @@ def solve(
     shifted_intercept = start.intercept + float(data.shift @ start.w)
     record = Record(problem, Point(start.w, shifted_intercept, start.residuals))
     record.offer_primal(Point(0 * start.w, 0.0, np.ones_like(y)))
+    if resumed:  # Its α may be optimal already, and then no round would move it or offer it.
+        record.offer_dual(start.alpha, problem.dual_w(start.alpha))
     # A little under `tol`, which the last move of the intercept must not round past.
     descent = _prepared(problem, record, start, 0.9 * tol, max_steps)
     descent.run(0.9 * tol, max_steps)
