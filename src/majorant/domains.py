@@ -22,6 +22,7 @@ Metrics: TypeAlias = list[Metric] | Callable[[], list[Metric]]
 """One for each point. Diagonal ones may come as a function, to be built only if needed."""
 
 _EPSILON = float(np.finfo(np.float64).eps)
+_HARD = 1e-3
 
 
 class Domain(ABC):
@@ -141,13 +142,22 @@ def _nearest_in_box(factor: Array, point: Array, lower: Array, upper: Array) -> 
     y, lower, upper = (array.astype(np.float64).ravel() for array in (point, lower, upper))
     x, free = np.clip(y, lower, upper), lower < upper
     scale, factor = abs(y - x).max(), factor / abs(factor).max()
-    if free.any():
+    # The solver stops when its cost no longer falls, and a far-off coordinate drowns the others'
+    # part of that. So they are solved for again without those that press hard on a bound.
+    while free.any():
         with np.errstate(over="ignore", under="ignore"):
             room = ((lower - x)[free] / scale, (upper - x)[free] / scale)
-            x[free] += scale * module("scipy.optimize").lsq_linear(
-                factor[:, free], factor @ ((y - x) / scale), room, "bvls",
-                tol=_EPSILON**2, max_iter=10 * len(y),
-            ).x  # fmt: skip
+            basis, triangle = np.linalg.qr(factor[:, free])
+            target = basis.T @ (factor @ ((y - x) / scale))
+            found = module("scipy.optimize").lsq_linear(
+                triangle, target, room, "bvls", tol=_EPSILON**2, max_iter=10 * len(y)
+            )
+            x[free] += scale * found.x
+            pressure = found.active_mask * (triangle.T @ (target - triangle @ found.x))
+        pressed = pressure > _HARD * abs(pressure).max()
+        if not pressed.any():
+            break
+        free[free] = ~pressed
     return x.reshape(point.shape)
 
 
