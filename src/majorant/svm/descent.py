@@ -65,10 +65,10 @@ class Descent:
             few = len(work.rows) <= min(_KEPT * data.count, data.count - _LEFT_OUT)
             if few and trusted and isinstance(data, HostRows):
                 self._condense(data, work.rows, tol, max_steps)
-                trusted, warming_up = record.gap < gap / 2, False
+                warming_up = False
             else:
                 warming_up = self._round(work, imbalance, max_steps) and self.sigma <= WARM_SIGMA
-                trusted = record.gap < gap / 2
+            trusted = record.gap < gap / 2
             if record.gap > gap / 2:
                 if record.whole_gap <= tol:
                     break

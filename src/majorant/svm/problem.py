@@ -3,8 +3,8 @@
     primal   ½‖w‖² + constant + Σ max(lower_i·r_i, upper_i·r_i),   r_i = 1 − y_i(w·x_i + b)
     dual     Σ α_i − ½‖Σ α_i y_i x_i‖² + constant,   lower_i ≤ α_i ≤ upper_i,   Σ α_i y_i = 0
 
-The box [0, C] gives the hinge loss and [0, 0] drops the row. Every box contains zero. `loss`,
-`primal` and `dual` leave the constant out.
+The box [0, C] gives the hinge loss and [0, 0] drops the row. Every box contains zero. `loss`
+and `dual` leave the constant out.
 """
 
 from dataclasses import dataclass, field
@@ -35,7 +35,7 @@ class Solution:
     """(primal − dual)/primal, from a feasible α."""
     steps: int = 0
     move: float = np.inf
-    """How far the margins came on average. A next solve expects to go no further."""
+    """How far most margins came. A next solve expects to go no further."""
 
 
 @dataclass(frozen=True)
@@ -106,9 +106,6 @@ class Problem(Boxes):
     """The problem with the linear kernel."""
 
     data: Rows = field(kw_only=True)
-
-    def primal(self, w: Array, residuals: Array) -> float:
-        return float(w @ w / 2 + self.loss(residuals))
 
     def dual(self, alpha: Array, dual_w: Array) -> float:
         return float(alpha.sum() - dual_w @ dual_w / 2)

@@ -57,9 +57,8 @@ class Record:
             residuals = problem.data.residuals(problem.y, w, best)
         self.point = Point(w, best, residuals)
         self._ceiling = self._at_most(self.point)
-        value = problem.primal(w, residuals) + problem.constant
         found = Solution(w, best - offset, self.alpha, residuals, float(w @ w / 2), error)
-        return replace(found, value=value, gap=self.whole_gap, steps=steps)
+        return replace(found, value=problem.value(found), gap=self.whole_gap, steps=steps)
 
     def _at_most(self, point: Point) -> float:
         problem, (w, b, residuals) = self._problem, point
