@@ -34,7 +34,6 @@ class KernelSolver:
         self.largest_norm = kernel.largest_norm(self._X)
         self._sweep = max(X.shape[0], _SHORTEST_SWEEP)
         self._max_updates = max_sweeps * self._sweep
-        self._largest_entry = 0.0
 
     def start_at(self, y: Array, beta: Array, intercept: float) -> Solution:
         residuals = 1 - y * (self._times(beta) + intercept)
@@ -131,11 +130,16 @@ class KernelSolver:
 
     def _point(self, y: Array, beta: Array, b: float, residuals: Array) -> Solution:
         regulariser = float(beta @ (y * (1 - residuals) - b)) / 2
-        if beta.any() and not self._largest_entry:
-            sample = np.flatnonzero(beta)[:_NEAREST_ROWS]
-            self._largest_entry = float(np.abs(self._block(sample)).max())
-        terms = 1 + abs(b) + self._largest_entry * float(np.linalg.norm(beta))
+        terms = 1 + abs(b) + self._size_of_terms(beta)
         return Solution(beta, b, y * beta, residuals, regulariser, terms * np.finfo(float).eps)
+
+    def _size_of_terms(self, beta: Array) -> float:
+        """‖(max_i |k(x_i, x_j)|·β_j)_j‖, with i among a few rows that include j."""
+        used, terms = np.flatnonzero(beta), np.zeros(len(beta))
+        for start in range(0, len(used), _NEAREST_ROWS):
+            rows = used[start : start + _NEAREST_ROWS]
+            terms[rows] = np.abs(self._block(rows)).max(axis=0) * beta[rows]
+        return float(np.linalg.norm(terms))
 
     def _times(self, beta: Array) -> Array:
         used = np.flatnonzero(beta)
