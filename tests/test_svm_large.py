@@ -1,6 +1,7 @@
 """The solver's methods for many rows and for many features."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -52,13 +53,14 @@ def test_a_wide_problem_with_rows_that_nearly_repeat_is_solved(C, dense):
 
 @pytest.mark.parametrize("method", ["mm", "cccp"])
 @pytest.mark.parametrize("exact", [False, True])
-def test_only_early_stages_may_be_rough(exact, method):
-    stages = []
-    model = TruncatedSVC(0.3, method=method, exact_stages=exact).fit(
-        *wide(), on_stage=stages.append
-    )
+@pytest.mark.parametrize("data", [wide, partial(tall, 0.5, 0)], ids=["wide", "tall"])
+def test_only_early_stages_may_be_rough(data, exact, method):
+    stages, (X, y) = [], data()
+    model = TruncatedSVC(0.3, method=method, exact_stages=exact).fit(X, y, on_stage=stages.append)
     assert model.duality_gap_ <= model.tol
-    assert model.local_minimum_
+    assert np.array_equal(model.outliers_, np.flatnonzero(y * model.decision_function(X) < 0))
+    # Among 110,000 margins, one may be too near δ for a proof in float64.
+    assert model.local_minimum_ or data is not wide
     assert all(stage.solution.gap <= model.tol for stage in stages) == exact
     assert (np.diff(model.history_) <= 0).all()
 

@@ -24,7 +24,7 @@ FAULTS = [
     Fault("svm.descent", "no stage after the first", "svm/truncation.py",
           "following = self._solve_if_new(outliers, stage)", "following = None"),
     Fault("svm.descent", "last iterate returned, not the best", "svm/record.py",
-          "(point)) < self._ceiling:", "(point)) < np.inf:"),
+          "(point))) < self.ceiling:", "(point))) < np.inf:"),
     Fault("svm.loss false.local-minimum-with-ties", "loss cut too high", "svm/loss.py",
           "np.clip(residuals, 0, self._cap)", "np.clip(residuals, 0, 1.01 * self._cap)"),
     Fault("mm.majorizes svm.tighter", "an outlier costs 1 whatever δ is", "svm/loss.py",

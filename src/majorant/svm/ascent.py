@@ -16,7 +16,8 @@ from majorant.svm.rows import HostRows
 # The penalty, as a share of the mean ‖x‖².
 _PENALTY = 0.01
 _FIRST_PASSES, _PASSES, _MOST_CYCLES = 2, 3, 5
-_RESTLESS, _BLOCK_PASSES, _NEGLIGIBLE = 64, 1000, 1e-2
+_RESTLESS, _MEMORY = 64, 0.5
+_BLOCK_PASSES, _NEGLIGIBLE = 1000, 1e-2
 _LEAST_RADIUS, _MOST_RADIUS = 0.01, 0.2
 _SLOW_BATCHES = 3
 
@@ -39,6 +40,7 @@ class Ascent:
             residuals = self._measure()
         else:
             residuals = record.point.residuals
+        unrest = np.zeros_like(alpha)
         batches, slow, goal = 0, 0, record.gap / 2
         while record.gap > tol and batches < max_batches and slow < _SLOW_BATCHES:
             radius = np.clip(record.gap**0.5, _LEAST_RADIUS, _MOST_RADIUS)
@@ -48,7 +50,9 @@ class Ascent:
                 before = alpha[rows]
                 self._passes(rows, _PASSES)
                 drift = abs(alpha[rows] - before) * np.sqrt(self._data.square_norms[rows])
-                self._together(rows[np.argsort(drift)[-_RESTLESS:]])
+                unrest[rows] = _MEMORY * unrest[rows] + drift / (drift.sum() or 1)
+                calm = max(len(rows) - _RESTLESS, 0)
+                self._together(rows[np.argpartition(unrest[rows], calm)[calm:]])
             self._passes(rows, 1)
             residuals = self._measure()
             slow, goal = (0, record.gap / 2) if record.gap < goal else (slow + 1, goal)
@@ -74,11 +78,10 @@ class Ascent:
         self._imbalance += float(pushes.sum())
 
     def _measure(self) -> Array:
-        # Summed afresh, since the gap must not rest on the rounding of a long run of updates.
-        self._w = w = self._problem.dual_w(self._alpha)
-        residuals = self._data.residuals(self._problem.y, w, self._b)
-        self._record.offer_primal(Point(w.copy(), self._b, residuals))
-        self._record.offer_dual(self._alpha, w)
+        residuals = self._data.residuals(self._problem.y, self._w, self._b)
+        self._record.offer_primal(Point(self._w.copy(), self._b, residuals))
+        # Without our w, since the gap must not rest on the rounding of a long run of updates.
+        self._record.offer_dual(self._alpha)
         return residuals
 
 

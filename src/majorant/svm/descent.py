@@ -58,7 +58,7 @@ class Descent:
     def run(self, tol: float, max_steps: int, leash: float = np.inf) -> None:
         """Stop early once the margins have moved by `leash`."""
         record, start, idle_rounds = self.record, self._point.residuals, 0
-        trusted = True
+        trusted, noise = True, math.ulp(1.0) * math.sqrt(len(start))
         while (gap := record.gap) > tol and self.steps < max_steps and idle_rounds < _IDLE_ROUNDS:
             imbalance = float((self.alpha * self.problem.y).sum())
             work, data = self._working_set(imbalance), self.problem.data
@@ -70,7 +70,7 @@ class Descent:
                 warming_up = self._round(work, imbalance, max_steps) and self.sigma <= WARM_SIGMA
             trusted = record.gap < gap / 2
             if record.gap > gap / 2:
-                if record.whole_gap <= tol:
+                if record.whole_gap <= tol or record.gap <= noise:
                     break
                 self._stretch(tol)
             if leash < np.inf and typical_move(self._point.residuals, start) > leash:

@@ -116,8 +116,8 @@ class TruncatedSVC(_BatchSVC):
     solves a convex surrogate for the current outliers, until they repeat. `method="mm"` drops
     them from the surrogate, and `"cccp"` linearises their loss.
 
-    `tol` and `max_iter` apply to each stage, and `n_iter_` counts the stages. On wide data only the
-    last stage reaches `tol`, unless `exact_stages`. `kernel`, `gamma`, `degree`, `coef0` and
+    `tol` and `max_iter` apply to each stage, and `n_iter_` counts the stages. On large data the early
+    stages stop short of `tol`, unless `exact_stages`. `kernel`, `gamma`, `degree`, `coef0` and
     `cache_size` are those of scikit-learn's `SVC`. With more than two classes, each is set against
     the rest.
     """
@@ -184,8 +184,8 @@ class TruncatedSVC(_BatchSVC):
             if isinstance(solver, LinearSolver):
                 signs, costs = map(solver.data.placed, (signs, costs))
             loss = TruncatedLoss(signs, costs, delta, self.method == "cccp")
-            truncation = Truncation(loss, solver, k, rough)
-            runs.append(truncation.run(solver.start_at(loss.y, w, b), given, max_stages, on_stage))
+            truncation = Truncation(loss, solver, rough, k, max_stages)
+            runs.append(truncation.run(solver.start_at(loss.y, w, b), given, on_stage))
             proved = proved and truncation.is_local_minimum(runs[-1].point)
 
         solutions = [run.point.solution for run in runs]

@@ -151,7 +151,7 @@ class KernelSolver:
 
 
 def _ceiling(boxes: Boxes, point: Solution) -> float:
-    return point.regulariser + boxes.loss_at_most(point.residuals, point.margin_error)
+    return point.regulariser + sum(boxes.loss_and_doubt(point.residuals, point.margin_error))
 
 
 def _for_libsvm(X: Any) -> Any:

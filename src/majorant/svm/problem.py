@@ -3,8 +3,8 @@
     primal   ½‖w‖² + constant + Σ max(lower_i·r_i, upper_i·r_i),   r_i = 1 − y_i(w·x_i + b)
     dual     Σ α_i − ½‖Σ α_i y_i x_i‖² + constant,   lower_i ≤ α_i ≤ upper_i,   Σ α_i y_i = 0
 
-The box [0, C] gives the hinge loss and [0, 0] drops the row. Every box contains zero. `loss`
-and `dual` leave the constant out.
+The box [0, C] gives the hinge loss and [0, 0] drops the row. Every box contains zero. Only
+`value` includes the constant.
 """
 
 from dataclasses import dataclass, field
@@ -47,15 +47,12 @@ class Boxes:
     upper: Array
     constant: float = 0.0
 
-    def loss(self, residuals: Array) -> float:
-        return self.loss_at_most(residuals, 0.0)
-
     def value(self, at: Solution) -> float:
-        return at.regulariser + self.loss(at.residuals) + self.constant
+        return at.regulariser + self.loss_and_doubt(at.residuals, 0.0)[0] + self.constant
 
-    def loss_at_most(self, residuals: Array, error: float) -> float:
-        """With what rounding may hide in rows on their kink. That matters when C is huge."""
-        return sum(multipliers.loss(residuals, self.lower, self.upper, error, _NEAR_KINK * error))
+    def loss_and_doubt(self, residuals: Array, error: float) -> tuple[float, float]:
+        """The doubt is what rounding may hide in rows on their kink. It matters when C is huge."""
+        return multipliers.loss(residuals, self.lower, self.upper, error, _NEAR_KINK * error)
 
     def unsettled(self, alpha: Array, residuals: Array, radius: float) -> Array:
         """The rows but for those at a bound whose margin is over `radius` from freeing them."""
@@ -77,21 +74,22 @@ class Boxes:
 
     def best_intercept(self, b: float, residuals: Array, preferred: float, error: float) -> float:
         """Return the b that minimises the loss for this w, as near to `preferred` as possible."""
-        kinks, widths = self.y * residuals, self.upper - self.lower
-        live, total = widths > 0, float(widths.sum())
-        # The slope in b starts at −descent and rises by the width of a box at each kink.
-        descent = (total + float((self.y * (self.upper + self.lower)).sum())) / 2
-        flat = float(np.finfo(float).eps) * float(live.sum()) ** 0.5 * total
-        # The slope nearly always turns close to b, and then the other kinks need no sorting.
+        widths = self.upper - self.lower
+        live = widths > 0
+        flat = float(np.finfo(float).eps) * float(live.sum()) ** 0.5 * float(widths.sum())
+        # The slope in b rises by the width of a box at each kink. It nearly always turns close
+        # to b, and then the other kinks need no sorting.
+        kinks = self.y * residuals
         for reach in (_NEARBY, np.inf):
-            close = np.flatnonzero((abs(kinks) <= reach) & live)
-            left_of_them = float((widths * (kinks < -reach)).sum()) - descent
-            if left_of_them < -flat and left_of_them + widths[close].sum() > flat:
+            ahead = kinks >= -reach
+            close = np.flatnonzero(ahead & (kinks <= reach) & live)
+            slope = -float(((widths * (ahead == (self.y > 0)) + self.lower) * self.y).sum())
+            if slope < -flat and slope + widths[close].sum() > flat:
                 break
-        order, descent = close[np.argsort(kinks[close])], -left_of_them
+        order = close[np.argsort(kinks[close])]
         jumps = widths[order]
-        slopes = np.cumsum(jumps) - descent
-        falling = (-descent < -flat) + int((slopes < -flat).sum())
+        slopes = np.cumsum(jumps) + slope
+        falling = (slope < -flat) + int((slopes < -flat).sum())
         not_rising = 1 + int((slopes <= flat).sum())
         first, last = min(falling, len(jumps)) - 1, not_rising - 1
         left = b + float(kinks[order[first]]) if first >= 0 else -np.inf

@@ -19,28 +19,31 @@ class Point(NamedTuple):
 class Record:
     def __init__(self, problem: Problem, start: Point) -> None:
         self._problem = problem
-        self.point, self._ceiling = start, self._at_most(start)
+        self.point, self.ceiling = start, sum(self._value_and_doubt(start))
         self.alpha, self.floor = np.zeros_like(problem.y), 0.0
 
     @property
     def gap(self) -> float:
         """Without the constant, which could hide an error in w if it is large."""
-        return relative_gap(self._ceiling, self.floor)
+        return relative_gap(self.ceiling, self.floor)
 
     @property
     def whole_gap(self) -> float:
         """What `tol` promises, and enough once `gap` has stopped falling."""
         constant = self._problem.constant
-        return relative_gap(self._ceiling + constant, self.floor + constant)
+        return relative_gap(self.ceiling + constant, self.floor + constant)
 
     def offer_primal(self, point: Point) -> None:
-        if (ceiling := self._at_most(point)) < self._ceiling:
-            self.point, self._ceiling = point, ceiling
+        if (ceiling := sum(self._value_and_doubt(point))) < self.ceiling:
+            self.point, self.ceiling = point, ceiling
 
-    def offer_dual(self, alpha: Array, dual_w: Array) -> None:
-        feasible = self._problem.balanced(alpha)
-        floor = self._problem.dual(feasible, dual_w + self._problem.dual_w(feasible - alpha))
-        self.offer_feasible(feasible, floor)
+    def offer_dual(self, alpha: Array, dual_w: Array | None = None) -> None:
+        problem, feasible = self._problem, self._problem.balanced(alpha)
+        if dual_w is None:
+            dual_w = problem.dual_w(feasible)
+        else:
+            dual_w = dual_w + problem.dual_w(feasible - alpha)
+        self.offer_feasible(feasible, problem.dual(feasible, dual_w))
 
     def offer_feasible(self, alpha: Array, floor: float) -> None:
         if floor > self.floor:
@@ -56,10 +59,12 @@ class Record:
         else:
             residuals = problem.data.residuals(problem.y, w, best)
         self.point = Point(w, best, residuals)
-        self._ceiling = self._at_most(self.point)
+        value, doubt = self._value_and_doubt(self.point)
+        self.ceiling = value + doubt
         found = Solution(w, best - offset, self.alpha, residuals, float(w @ w / 2), error)
-        return replace(found, value=problem.value(found), gap=self.whole_gap, steps=steps)
+        return replace(found, value=value + problem.constant, gap=self.whole_gap, steps=steps)
 
-    def _at_most(self, point: Point) -> float:
+    def _value_and_doubt(self, point: Point) -> tuple[float, float]:
         problem, (w, b, residuals) = self._problem, point
-        return float(w @ w / 2) + problem.loss_at_most(residuals, problem.data.margin_error(w, b))
+        loss, doubt = problem.loss_and_doubt(residuals, problem.data.margin_error(w, b))
+        return float(w @ w / 2) + loss, doubt

@@ -16,8 +16,9 @@ _COLD_SIGMA, _SAMPLED_SIGMA = 1.0, 4.0
 _FIRST_STIFFNESS = 1e4
 _LEAST_RADIUS, _WARM_RADIUS, _MOVES = 0.01, 1.0, 3.0
 _TALL_ROWS, _TALL_RATIO, _THINNING = 20_000, 200, 6
-_WIDE = 600
-_SAMPLE_GAP, _STAGE_GAP = 1e-2, 1e-3
+_WIDE, _MANY_ROWS = 600, 100_000
+_ROUGH_GAP = 1e-2
+_LOST_PULLS = 0.25
 _SHARPENING_STEPS = 100
 
 
@@ -45,9 +46,8 @@ class LinearSolver:
 
     def rough(self) -> "LinearSolver | None":
         """A looser solver, if the last digits of the gap take most of the time on this data."""
-        return (
-            replace(self, tol=_STAGE_GAP) if _is_wide(self.data) and self.tol < _STAGE_GAP else None
-        )
+        large = _is_wide(self.data) or self.data.count > _MANY_ROWS
+        return replace(self, tol=_ROUGH_GAP) if large and self.tol < _ROUGH_GAP else None
 
     def _problem(self, boxes: Boxes) -> Problem:
         return Problem(boxes.y, boxes.lower, boxes.upper, boxes.constant, data=self.data)
@@ -67,14 +67,16 @@ def solve(
     """
     data, y = problem.data, problem.y
     # A constant model is optimal when one class is left, and a better start than a far-off one.
+    pulling = problem.upper > 0
     for b in (1.0, -1.0):
-        if problem.loss(1 - y * b) == 0:
+        if not (pulling & (y != b)).any():
             return Record(problem, Point(0 * start.w, b, 1 - y * b)).solution(preferred, 0)
     shifted_intercept = start.intercept + float(data.shift @ start.w)
     record = Record(problem, Point(start.w, shifted_intercept, start.residuals))
-    record.offer_primal(Point(0 * start.w, 0.0, np.ones_like(y)))
+    if record.ceiling > float(problem.upper.sum()):
+        record.offer_primal(Point(0 * start.w, 0.0, np.ones_like(y)))
     if resumed:  # Its α may be optimal already, and then no round would move it or offer it.
-        record.offer_dual(start.alpha, problem.dual_w(start.alpha))
+        record.offer_dual(start.alpha)
     # A little under `tol`, which the last move of the intercept must not round past.
     descent = _prepared(problem, record, start, 0.9 * tol, max_steps)
     descent.run(0.9 * tol, max_steps)
@@ -92,15 +94,21 @@ def _prepared(
         batches = Ascent(problem, data, record, alpha).run(tol, max_steps)
         sigma = suitable_sigma(max(record.gap, tol))
         return Descent(problem, record, alpha, scale * sigma, REACH / sigma, batches)
-    if alpha.any():
-        radius = min(max(_MOVES * start.move, _LEAST_RADIUS), _WARM_RADIUS)
-        return Descent(problem, record, alpha, scale * max(WARM_SIGMA, REACH / radius), radius)
-    if isinstance(data, HostRows) and (rough := _from_a_sample(problem, data, max_steps)):
-        w, b = rough.w, rough.intercept
+    far = not alpha.any() or (data.count > _MANY_ROWS and _lost_its_pulls(alpha, start.alpha))
+    if far and isinstance(data, HostRows) and (guess := _from_a_sample(problem, data, max_steps)):
+        w, b = guess.w, guess.intercept
         record.offer_primal(Point(w, b, data.residuals(problem.y, w, b)))
         alpha = _pulls(problem, record.point.residuals)
         return Descent(problem, record, alpha, scale * _SAMPLED_SIGMA, _WARM_RADIUS)
+    if alpha.any():
+        radius = min(max(_MOVES * start.move, _LEAST_RADIUS), _WARM_RADIUS)
+        return Descent(problem, record, alpha, scale * max(WARM_SIGMA, REACH / radius), radius)
     return Descent(problem, record, alpha, scale * _COLD_SIGMA, np.inf)
+
+
+def _lost_its_pulls(alpha: Array, before: Array) -> bool:
+    """Whether so many support vectors are dropped that the last solution is a poor guide."""
+    return bool((alpha != before).sum() > _LOST_PULLS * (before != 0).sum())
 
 
 def _is_wide(data: Rows) -> bool:
@@ -114,7 +122,7 @@ def _from_a_sample(problem: Problem, data: HostRows, max_steps: int) -> Solution
         return None
     rows = live[np.random.default_rng(len(live)).random(len(live)) < 1 / _THINNING]
     y, lower, upper = problem.y[rows], problem.lower[rows], problem.upper[rows]
-    solver = LinearSolver(data.subset(rows, np.empty((0, data.features))), _SAMPLE_GAP, max_steps)
+    solver = LinearSolver(data.subset(rows, np.empty((0, data.features))), _ROUGH_GAP, max_steps)
     start = solver.start_at(y, np.zeros(data.features), 0.0)
     return solver.solve(Boxes(y, _THINNING * lower, _THINNING * upper), start)
 

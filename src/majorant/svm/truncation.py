@@ -49,23 +49,24 @@ class Stage:
 
 
 class Truncation:
-    """Lowers F = ½‖w‖² + `loss`. A `rough` solver will do for a stage that another follows."""
+    """Lowers F = ½‖w‖² + `loss`. A `rough` solver will do until a stage may be the last."""
 
     def __init__(
-        self, loss: TruncatedLoss, solver: Solver, problem: int, rough: Solver | None
+        self,
+        loss: TruncatedLoss,
+        solver: Solver,
+        rough: Solver | None,
+        problem: int,
+        max_stages: int,
     ) -> None:
         self._loss, self._solver, self._problem, self._rough = loss, solver, problem, rough
+        self._max_stages = max_stages
         self._seen: set[bytes] = set()
 
     def run(
-        self,
-        start: Solution,
-        from_its_outliers: bool,
-        max_stages: int,
-        on_stage: Callable[[Stage], object] | None,
+        self, start: Solution, from_its_outliers: bool, on_stage: Callable[[Stage], object] | None
     ) -> mm.Result[Stage]:
         """The history holds F after each stage."""
-        self._max_stages = max_stages
         first = self._solve(self._loss.outliers(start.residuals) & from_its_outliers, start)
         if on_stage is not None:
             on_stage(first)
@@ -74,7 +75,7 @@ class Truncation:
             self._majorize,
             first,
             tol=None,
-            max_steps=max_stages - 1,
+            max_steps=self._max_stages - 1,
             # A margin is a sum of terms that may be far larger than itself.
             scale=float(self._loss.costs.sum() * first.solution.margin_error / np.finfo(float).eps),
             on_step=on_stage,
@@ -91,10 +92,10 @@ class Truncation:
         return solved and fixed and not self._loss.ties(found.residuals).any()
 
     def _may_be_last(self, outliers: Array, found: Solution) -> bool:
-        following = _digest(self._loss.outliers(found.residuals))
-        repeats = following in self._seen or following == _digest(outliers)
-        out_of_stages = len(self._seen) + 1 >= self._max_stages
-        return repeats or out_of_stages or bool(self._loss.ties(found.residuals).any())
+        strict, ties = self._loss.outliers(found.residuals), self._loss.ties(found.residuals)
+        following = map(_digest, (strict, np.where(ties, outliers, strict)))
+        repeats = not (self._seen | {_digest(outliers)}).isdisjoint(following)
+        return repeats or len(self._seen) + 1 >= self._max_stages
 
     def _proving_gap(self, found: Solution) -> float:
         """Below this gap the exact minimiser has the same outliers, and no margin at δ.
@@ -121,7 +122,7 @@ class Truncation:
 
     def _move_ties(self, stage: Stage, outliers: Array, ties: Array) -> Stage | None:
         """A fixed point with ties need not be a local minimum: try their other side."""
-        tied, self._rough = np.flatnonzero(ties), None
+        tied = np.flatnonzero(ties)
         goal = stage.objective - self._solver.tol * abs(stage.objective)
         singles = list(tied[:_SINGLE_TIE_MOVES, None])
         for rows in [tied, *singles] if len(tied) > 1 else singles:
@@ -145,13 +146,14 @@ class Truncation:
         boxes = self._loss.surrogate(outliers)
         found, tol = (self._rough or self._solver).solve(boxes, start), np.inf
         if self._rough and self._may_be_last(outliers, found):
+            self._rough = None  # The stages that are left move the model very little.
             found = self._solver.solve(boxes, found)
         # Where the surrogate is flat, a gap of 1e-8 can leave a tied margin 1e-4 away from δ.
         while self._seems_final(outliers, found) and tol > _SMALLEST_GAP:
             needed = self._proving_gap(found)
             if found.gap < needed or self._solver.largest_norm == np.inf:
                 break
-            tol = max(min(needed / 4, tol / _SHARPENING, found.gap / _SHARPENING), _SMALLEST_GAP)
+            tol = max(min(needed / 4, tol / _SHARPENING), _SMALLEST_GAP)
             sharper = self._solver.sharpen(boxes, found, tol, start.intercept)
             if sharper.gap >= found.gap:
                 break
