@@ -6,6 +6,7 @@ constraint Σ α_i y_i = 0 is a penalty, whose multiplier b is updated after eac
 """
 
 import numpy as np
+from scipy.linalg.blas import ddot
 
 from majorant._checks import Array
 from majorant._jit import kernel
@@ -30,7 +31,7 @@ class Ascent:
         self._random = np.random.default_rng(0)
         self._penalty = _PENALTY * float(data.square_norms.mean()) or 1.0
         self._w, self._b = problem.dual_w(alpha), record.point.b
-        self._imbalance = float(alpha @ problem.y)
+        self._imbalance = ddot(alpha, problem.y)
 
     def run(self, tol: float, max_batches: int) -> int:
         """Go on while the gap keeps halving. It is measured once a batch; returns their number."""
@@ -70,7 +71,9 @@ class Ascent:
     def _together(self, rows: Array) -> None:
         problem, y, alpha = self._problem, self._problem.y[rows], self._alpha[rows]
         scores = self._data.dot(rows, self._w) + self._b + self._penalty * self._imbalance
-        gram = (self._data.inner_products(rows) + self._penalty) * np.outer(y, y)
+        products = self._data.inner_products(rows)
+        products = np.where(np.tri(len(rows), dtype=bool), products.T, products)
+        gram = (products + self._penalty) * np.outer(y, y)
         _ascend_block(gram, 1 - y * scores, problem.lower[rows], problem.upper[rows], alpha)
         pushes = y * (alpha - self._alpha[rows])
         self._alpha[rows] = alpha

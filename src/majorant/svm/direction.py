@@ -1,9 +1,14 @@
-"""The Newton direction, by whichever linear solver is cheapest for the shape of the data."""
+"""The Newton direction, by whichever linear solver is cheapest for the shape of the data.
+
+The linear solver calls only SciPy's BLAS, even for a dot product. NumPy ships another, and where
+the two take turns, the idle threads of one spin on the cores that the other needs.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg.blas import ddot, dsyr, dsyr2
+from scipy.linalg.lapack import dposv
 from scipy.sparse.linalg import LinearOperator, cg
 
 from majorant._arrays import to_host
@@ -15,6 +20,7 @@ _SMALL_ORDER, _LARGEST_ORDER = 600, 8192
 # About as many dense flops take as long as conjugate gradients spend on one stored entry.
 _FLOPS_PER_ENTRY = 5000
 _CG_TOLERANCE, _CG_STEPS = 0.1, 1000
+_DAMPINGS = 10.0 ** np.arange(-15, 1, 3)
 
 
 def newton_direction(
@@ -38,25 +44,26 @@ def newton_direction(
     else:
         solve = _over_rows
     dw = solve(data, free, curvatures, mean, right_side)
-    return dw, -gradient_b / total - float(mean @ dw)
+    return dw, -gradient_b / total - ddot(mean, dw)
 
 
 def _over_features(data: Rows, free: Array, c: Array, mean: Array, right_side: Array) -> Array:
-    gram = data.gram(free, c)
+    gram = data.gram(free, c).T
     sizes = gram.diagonal().copy()
-    gram -= np.outer(float(c.sum()) * mean, mean)
+    gram = dsyr(-float(c.sum()), mean, lower=True, a=gram, overwrite_a=True)
     return _solve_plus_identity(gram, sizes, right_side)
 
 
 def _over_rows(data: Rows, free: Array, c: Array, mean: Array, right_side: Array) -> Array:
     """(I + AᵀA)⁻¹ = I − Aᵀ(I + AAᵀ)⁻¹A, where A has the rows √c_i x̄_i."""
-    products, free, c = data.inner_products(free), to_host(free), to_host(c)
-    roots = np.sqrt(c)
-    sizes = c * (products.diagonal() + mean @ mean)
-    with_mean = data.dot(free, mean) - mean @ mean / 2
-    products -= with_mean[:, None] + with_mean
-    products *= np.outer(roots, roots)
-    image = roots * (data.dot(free, right_side) - mean @ right_side)
+    products, free, c = data.inner_products(free).T, to_host(free), to_host(c)
+    roots, square = np.sqrt(c), ddot(mean, mean)
+    sizes = c * (products.diagonal() + square)
+    with_mean, ones = data.dot(free, mean) - square / 2, np.ones(len(c))
+    products = dsyr2(-1.0, with_mean, ones, lower=True, a=products, overwrite_a=True)
+    products *= roots
+    products *= roots[:, None]
+    image = roots * (data.dot(free, right_side) - ddot(mean, right_side))
     weights = roots * _solve_plus_identity(products, sizes, image)
     return np.asarray(right_side - data.combine(free, weights) + weights.sum() * mean)
 
@@ -65,6 +72,7 @@ def _by_conjugate_gradients(
     data: Rows, free: Array, c: Array, mean: Array, right_side: Array
 ) -> Array:
     def product(v: Array) -> Array:
+        # `cg` itself uses NumPy's BLAS.
         weights = c * (data.dot(free, v) - float(mean @ v))  # These sum to zero.
         return np.asarray(v + data.combine(free, weights))
 
@@ -76,13 +84,14 @@ def _by_conjugate_gradients(
     return np.asarray(cg(hessian, right_side, rtol=_CG_TOLERANCE, maxiter=_CG_STEPS, M=scaling)[0])
 
 
-def _solve_plus_identity(upper: Array, sizes: Array, right_side: Array) -> Array:
+def _solve_plus_identity(lower: Array, sizes: Array, right_side: Array) -> Array:
     """Solve (I + M)x = right_side for M ⪰ 0, whose diagonal was summed from terms of `sizes`."""
-    diagonal = upper.diagonal() + 1
+    diagonal = np.einsum("ii->i", lower)
+    undamped = diagonal + 1
     # Rounding can leave M indefinite. Any definite neighbour still gives a descent direction.
-    for damping in 10.0 ** np.arange(-15, 1, 3):
-        np.fill_diagonal(upper, diagonal + damping * sizes)
-        _, solution, failed = lapack.dposv(upper.T, right_side, lower=True)
+    for damping in _DAMPINGS:
+        diagonal[:] = undamped + damping * sizes
+        _, solution, failed = dposv(lower, right_side, lower=True)
         if not failed:
             return np.asarray(solution)
     raise FloatingPointError("the Newton system overflowed; scale the features or lower C")

@@ -116,10 +116,10 @@ class TruncatedSVC(_BatchSVC):
     solves a convex surrogate for the current outliers, until they repeat. `method="mm"` drops
     them from the surrogate, and `"cccp"` linearises their loss.
 
-    `tol` and `max_iter` apply to each stage, and `n_iter_` counts the stages. On large data the early
-    stages stop short of `tol`, unless `exact_stages`. `kernel`, `gamma`, `degree`, `coef0` and
-    `cache_size` are those of scikit-learn's `SVC`. With more than two classes, each is set against
-    the rest.
+    `tol` and `max_iter` apply to each stage, and `n_iter_` counts the stages. On large data the
+    early stages stop short of `tol`, unless `exact_stages`. `kernel`, `gamma`, `degree`, `coef0`
+    and `cache_size` are those of scikit-learn's `SVC`. With more than two classes, each is set
+    against the rest.
     """
 
     exact_stages = True  # For a model that version 0.1 pickled.

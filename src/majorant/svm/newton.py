@@ -8,6 +8,7 @@ its minimum, a is the proximal step from α on the dual. Rows with a_i inside th
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import ddot
 
 from majorant._checks import Array
 from majorant.svm import multipliers
@@ -64,7 +65,8 @@ def run_round(
         )
         gradient_w = gradient_w - data.combine(rows, pushes)
         gradient_b -= float(pushes.sum())
-        if steps and gradient_w @ gradient_w + gradient_b**2 / typical_cost <= _FORCING * moved:
+        steepness = ddot(gradient_w, gradient_w) + gradient_b**2 / typical_cost
+        if steps and steepness <= _FORCING * moved:
             return Round(w, b, alpha, steps, finished=True)
         if steps == min(steps_left, _MAX_STEPS):
             return Round(w, b, alpha, steps, finished=False)
@@ -73,11 +75,11 @@ def run_round(
             dw, db = newton_direction(data, rows[free], penalties[free], gradient_w, gradient_b)
         else:
             dw, db = -gradient_w, -gradient_b / (sigma * typical_cost)
-        slope = float(gradient_w @ dw) + gradient_b * db
+        slope = ddot(gradient_w, dw) + gradient_b * db
         if not slope < 0:
             return Round(w, b, alpha, steps, finished=True)
         change = y * (data.dot(rows, dw) + db)
-        step = _line_search(slope, float(dw @ dw), unclipped, change, lower, upper, penalties)
+        step = _line_search(slope, ddot(dw, dw), unclipped, change, lower, upper, penalties)
         w, b, gradient_w = w + step * dw, b + step * db, gradient_w + step * dw
         steps += 1
 

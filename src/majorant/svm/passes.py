@@ -71,6 +71,18 @@ def dense_column_squares(matrix: Array, rows: Array) -> tuple[Array, Array]:
     return squares, entries
 
 
+@generic_kernel
+def dense_sizes(matrix: Array) -> tuple[Array, Array]:
+    square_norms, peaks = np.zeros(len(matrix)), np.zeros(matrix.shape[1])
+    for i in range(len(matrix)):
+        row, total = matrix[i], 0.0
+        for j in range(len(peaks)):
+            size, peak = abs(row[j]), peaks[j]
+            total, peaks[j] = add_in_any_order((total, size * size)), size if size > peak else peak
+        square_norms[i] = total
+    return square_norms, peaks
+
+
 @inlined
 def _row_dot(values: Array, columns: Array, starts: Array, row: int, w: Array) -> float:
     """Two sums, so that an addition need not wait for the one before."""
@@ -146,12 +158,12 @@ def sparse_gram(
 def sparse_inner_products(
     values: Array, columns: Array, starts: Array, rows: Array, features: int
 ) -> Array:
-    result, spread = np.empty((len(rows), len(rows))), np.zeros(features)
+    result, spread = np.zeros((len(rows), len(rows))), np.zeros(features)
     for k, row in enumerate(rows):
         for p in range(starts[row], starts[row + 1]):
             spread[columns[p]] = values[p]
         for j in range(k + 1):
-            result[k, j] = result[j, k] = _row_dot(values, columns, starts, rows[j], spread)
+            result[j, k] = _row_dot(values, columns, starts, rows[j], spread)
         for p in range(starts[row], starts[row + 1]):
             spread[columns[p]] = 0.0
     return result

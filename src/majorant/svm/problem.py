@@ -10,6 +10,7 @@ The box [0, C] gives the hinge loss and [0, 0] drops the row. Every box contains
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.linalg.blas import ddot
 
 from majorant._checks import Array
 from majorant.svm import multipliers
@@ -106,7 +107,7 @@ class Problem(Boxes):
     data: Rows = field(kw_only=True)
 
     def dual(self, alpha: Array, dual_w: Array) -> float:
-        return float(alpha.sum() - dual_w @ dual_w / 2)
+        return float(alpha.sum() - ddot(dual_w, dual_w) / 2)
 
     def dual_w(self, alpha: Array) -> Array:
         return self.data.combine(self.data.all, alpha * self.y)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.blas import dsyrk
 
 from majorant._checks import Array
 from majorant.svm import passes
@@ -62,7 +63,7 @@ class Rows(ABC):
 
     @abstractmethod
     def inner_products(self, rows: Array) -> Array:
-        """The dense matrix of x_i·x_j."""
+        """The dense matrix of x_i·x_j, or its upper triangle."""
 
     @abstractmethod
     def column_squares(self, rows: Array) -> tuple[Array, Array]:
@@ -126,19 +127,17 @@ class DenseRows(HostRows):
         for start in range(0, len(rows), height):
             block = self.matrix[rows[start : start + height]]
             block *= np.sqrt(weights[start : start + height, None])
-            total += block.T @ block
+            dsyrk(1.0, block.T, 1.0, total.T, lower=True, overwrite_c=True)
         return total
 
     def inner_products(self, rows: Array) -> Array:
-        block = self.matrix[rows]
-        return np.asarray(block @ block.T)
+        return np.asarray(dsyrk(1.0, self.matrix[rows].T, trans=True, lower=True).T)
 
     def column_squares(self, rows: Array) -> tuple[Array, Array]:
         return passes.dense_column_squares(self.matrix, rows)
 
     def _sizes(self) -> tuple[Array, Array]:
-        peaks = np.maximum(self.matrix.max(axis=0), -self.matrix.min(axis=0))
-        return np.einsum("ij,ij->i", self.matrix, self.matrix), peaks
+        return passes.dense_sizes(self.matrix)
 
     def _shifted(self, matrix: Any) -> Any:
         return matrix - self.shift

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg.blas import ddot
 
 from majorant._checks import Array
 from majorant.svm.ascent import Ascent
@@ -17,6 +18,7 @@ _FIRST_STIFFNESS = 1e4
 _LEAST_RADIUS, _WARM_RADIUS, _MOVES = 0.01, 1.0, 3.0
 _TALL_ROWS, _TALL_RATIO, _THINNING = 20_000, 200, 6
 _WIDE, _MANY_ROWS = 600, 100_000
+_FEW_ROWS, _LONG_ROW = 50, 300
 _ROUGH_GAP = 1e-2
 _LOST_PULLS = 0.25
 _SHARPENING_STEPS = 100
@@ -33,9 +35,9 @@ class LinearSolver:
         return self.data.largest_norm
 
     def start_at(self, y: Array, w: Array, intercept: float) -> Solution:
-        b = intercept + float(self.data.shift @ w)
+        b = intercept + ddot(self.data.shift, w)
         residuals, error = self.data.residuals(y, w, b), self.data.margin_error(w, b)
-        return Solution(w, intercept, np.zeros_like(y), residuals, float(w @ w / 2), error)
+        return Solution(w, intercept, np.zeros_like(y), residuals, ddot(w, w) / 2, error)
 
     def solve(self, boxes: Boxes, start: Solution) -> Solution:
         return solve(self._problem(boxes), start, self.tol, self.max_steps, start.intercept)
@@ -71,7 +73,7 @@ def solve(
     for b in (1.0, -1.0):
         if not (pulling & (y != b)).any():
             return Record(problem, Point(0 * start.w, b, 1 - y * b)).solution(preferred, 0)
-    shifted_intercept = start.intercept + float(data.shift @ start.w)
+    shifted_intercept = start.intercept + ddot(data.shift, start.w)
     record = Record(problem, Point(start.w, shifted_intercept, start.residuals))
     if record.ceiling > float(problem.upper.sum()):
         record.offer_primal(Point(0 * start.w, 0.0, np.ones_like(y)))
@@ -90,7 +92,7 @@ def _prepared(
     data, alpha = problem.data, np.clip(start.alpha, problem.lower, problem.upper)
     stiffness = float(np.mean((problem.upper - problem.lower) * data.square_norms))
     scale = 1 / max(stiffness / _FIRST_STIFFNESS, 1.0)
-    if isinstance(data, HostRows) and _is_wide(data):
+    if isinstance(data, HostRows) and _suits_ascent(data, alpha):
         batches = Ascent(problem, data, record, alpha).run(tol, max_steps)
         sigma = suitable_sigma(max(record.gap, tol))
         return Descent(problem, record, alpha, scale * sigma, REACH / sigma, batches)
@@ -109,6 +111,12 @@ def _prepared(
 def _lost_its_pulls(alpha: Array, before: Array) -> bool:
     """Whether so many support vectors are dropped that the last solution is a poor guide."""
     return bool((alpha != before).sum() > _LOST_PULLS * (before != 0).sum())
+
+
+def _suits_ascent(data: Rows, alpha: Array) -> bool:
+    """A Newton system costs the square of a row's entries, and a cold start has all rows in it."""
+    costly = data.features > _WIDE or (data.entries > _LONG_ROW * data.count and not alpha.any())
+    return bool(costly and data.count > _FEW_ROWS)
 
 
 def _is_wide(data: Rows) -> bool:
