@@ -1,7 +1,7 @@
 """The square root of a weighted sum of outer products, kept as its singular values and vectors.
 
-The sum itself is never formed. Its small eigenvalues would have errors of ε·‖V‖, and their roots
-errors of √ε; singular values have errors of ε.
+The sum itself is formed only while it is well conditioned. Its small eigenvalues have errors of
+ε·‖V‖, and their roots errors of up to √ε; singular values have errors of ε.
 """
 
 import math
@@ -19,6 +19,7 @@ from majorant.optim.recipe import Average
 
 # Rounding bends the basis a little at each step.
 _STEPS_BETWEEN_REPAIRS = 32
+_SQUARING_LOSS = 8
 
 
 class Root(NamedTuple):
@@ -33,7 +34,7 @@ class Root(NamedTuple):
         new = math.sqrt(average.gain) * denoised(rows @ transposed(self.basis), NOISE)
         secular = new.shape[1] == 1 and not on_device(new)
         found = rank_one.decompose(old, new[:, 0]) if secular else None
-        values, rotation = found or _decompose(old, new)
+        values, rotation = found or _from_squares(old, new) or _decompose(old, new)
         basis = rotation @ self.basis
         if step % _STEPS_BETWEEN_REPAIRS == 0:
             basis = 1.5 * basis - 0.5 * (basis @ transposed(basis) @ basis)
@@ -48,6 +49,23 @@ def denoised(coordinates: Array, noise: float) -> Array:
     sizes = abs(coordinates)
     result: Array = coordinates * (sizes > noise * sizes.max(axis=(1, 2), keepdims=True))
     return result
+
+
+def _from_squares(values: Array, rows: Array) -> tuple[Array, Array] | None:
+    """`_decompose` in a third of the time, or None if squaring would lose more than it does.
+
+    Squaring moves the root by about ε·σ_max²/σ_min, and an SVD by a multiple of ε·√d·‖A‖_F.
+    """
+    size, scale = values.shape[-1], values.max(axis=-1, keepdims=True)
+    values, rows = values / scale, rows / scale[:, None]
+    added = (rows * rows).sum(axis=(1, 2))
+    lengths = np.sqrt((values * values).sum(axis=-1))
+    if not (1 + added <= _SQUARING_LOSS * math.sqrt(size) * values.min(axis=-1) * lengths).all():
+        return None
+    sums = transposed(rows) @ rows
+    sums.reshape(len(sums), -1)[:, :: size + 1] += values * values
+    squares, vectors = np.linalg.eigh(sums)
+    return scale * np.sqrt(squares), transposed(vectors)
 
 
 def _decompose(values: Array, rows: Array) -> tuple[Array, Array]:

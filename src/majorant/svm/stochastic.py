@@ -14,7 +14,6 @@ import numpy as np
 from majorant._checks import Array
 from majorant._jit import kernel
 from majorant.optim import AdaGrad, Adam, AMSGrad
-from majorant.svm.loss import TruncatedLoss
 from majorant.svm.rows import Rows
 from majorant.svm.targets import Targets
 
@@ -67,7 +66,7 @@ class State:
         return np.append(1 / np.where(spread > _LEAST_SCALE, spread, 1), 1.0)
 
 
-class Descent:
+class Learner:
     """Adds rows to the objective, and steps on a copy of the state: a failure loses nothing."""
 
     def __init__(self, settings: Settings, before: State, data: Rows, targets: Targets) -> None:
@@ -101,25 +100,38 @@ class Descent:
         return self._state
 
     def _step(self, rows: Array) -> None:
-        state, (delta, _, _, size, warmup) = self._state, self._settings
+        state, data, (delta, _, _, size, warmup) = self._state, self._data, self._settings
         state.steps += 1
         # Truncating a model that is still poor would drop the rarer class for good.
         threshold = delta - warmup / state.steps if state.steps > warmup else -np.inf
-        shares = self._costs[rows] * (state.rows / state.total_cost / size)
+        share = state.rows / state.total_cost / size
         regularisation = len(rows) / size / state.total_cost
         for problem, signs in enumerate(self._signs):
-            y, iterate = signs[rows], self._iterate[problem]
-            pulls = shares * y * (self._residuals(rows, y, iterate) > 0)
-            loss = TruncatedLoss(y, shares, threshold)
-            pulls[loss.outliers(self._residuals(rows, y, state.average[problem]))] = 0
-            pull, gradient = self._data.combine(rows, pulls), self._gradient[problem]
+            iterate, average = self._iterate[problem], state.average[problem]
+            pulls = _pulls(
+                rows, signs, self._costs, share, threshold,
+                data.dot(rows, iterate[:-1]), iterate[-1], data.dot(rows, average[:-1]), average[-1],
+            )  # fmt: skip
+            pull, gradient = data.combine(rows, pulls), self._gradient[problem]
             _fill_gradient(gradient, iterate, regularisation, pull, pulls, self._units)
         self._optimizer.step(self._gradient)
         weight = (_RECENCY + 1) / (_RECENCY + state.steps)
         _follow(state.theta, self._units, self._iterate, state.average, weight)
 
-    def _residuals(self, rows: Array, y: Array, point: Array) -> Array:
-        return np.asarray(1 - y * (self._data.dot(rows, point[:-1]) + point[-1]))
+
+@kernel
+def _pulls(
+    rows: Array, signs: Array, costs: Array, share: float, threshold: float,
+    products: Array, b: float, average_products: Array, average_b: float,
+) -> Array:  # fmt: skip
+    """The hinge is taken at the iterate, and the outliers are those of the average."""
+    pulls = np.zeros(len(rows))
+    for k, row in enumerate(rows):
+        y = signs[row]
+        outlier = 1 - y * (average_products[k] + average_b) > 1 - threshold
+        if 1 - y * (products[k] + b) > 0 and not outlier:
+            pulls[k] = costs[row] * share * y
+    return pulls
 
 
 @kernel
@@ -134,6 +146,7 @@ def _fill_gradient(
 @kernel
 def _follow(theta: Array, units: Array, iterate: Array, average: Array, weight: float) -> None:
     for problem in range(len(theta)):
+        scaled, point, mean = theta[problem], iterate[problem], average[problem]
         for j in range(len(units)):
-            iterate[problem, j] = theta[problem, j] * units[j]
-            average[problem, j] += weight * (iterate[problem, j] - average[problem, j])
+            point[j] = new = scaled[j] * units[j]
+            mean[j] += weight * (new - mean[j])

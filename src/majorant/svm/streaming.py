@@ -13,7 +13,7 @@ from majorant import _checks
 from majorant._checks import Array
 from majorant.svm.classifier import Classifier
 from majorant.svm.data import as_rows
-from majorant.svm.stochastic import OPTIMIZERS, Descent, Settings, State
+from majorant.svm.stochastic import OPTIMIZERS, Learner, Settings, State
 from majorant.svm.targets import (
     ClassWeight,
     Targets,
@@ -67,7 +67,7 @@ class StreamingSVC(Classifier):
         enough = max(_LEAST_EPOCHS, math.ceil(_LEAST_WARMUPS * settings.warmup / batches))
         epochs = enough if self.epochs is None else _checks.count("epochs", self.epochs)
         start = State.zero(len(targets.problems), rows.shape[1], settings.optimizer)
-        state = Descent(settings, start, as_rows(rows, centre=False), targets).run(epochs, random)
+        state = Learner(settings, start, as_rows(rows, centre=False), targets).run(epochs, random)
         self._begin_model(X, targets.classes)
         return self._adopt(state, random)
 
@@ -88,7 +88,7 @@ class StreamingSVC(Classifier):
         else:
             validate_data(self, X, reset=False, skip_check_array=True)
             start, random = self._state, self._random
-        state = Descent(settings, start, as_rows(rows, centre=False), targets).run(1, random)
+        state = Learner(settings, start, as_rows(rows, centre=False), targets).run(1, random)
         if first:
             self._begin_model(X, targets.classes)
         return self._adopt(state, random)
@@ -108,7 +108,8 @@ class StreamingSVC(Classifier):
         known: Any = getattr(self, "classes_", None)
         if given is None and known is None:
             raise ValueError("the first call of partial_fit needs classes: every label to expect")
-        classes: Array = known if given is None else unique_labels(given)
+        same = given is None or (known is not None and np.array_equal(given, known))
+        classes: Array = known if same else unique_labels(given)
         if known is not None and not np.array_equal(classes, known):
             raise ValueError(f"classes is {classes.tolist()}, but it was {known.tolist()} before")
         if len(classes) < 2:
