@@ -108,10 +108,9 @@ class Learner:
         regularisation = len(rows) / size / state.total_cost
         for problem, signs in enumerate(self._signs):
             iterate, average = self._iterate[problem], state.average[problem]
-            pulls = _pulls(
-                rows, signs, self._costs, share, threshold,
-                data.dot(rows, iterate[:-1]), iterate[-1], data.dot(rows, average[:-1]), average[-1],
-            )  # fmt: skip
+            at_iterate = data.dot(rows, iterate[:-1]), iterate[-1]
+            at_average = data.dot(rows, average[:-1]), average[-1]
+            pulls = _pulls(rows, signs, self._costs, share, threshold, *at_iterate, *at_average)
             pull, gradient = data.combine(rows, pulls), self._gradient[problem]
             _fill_gradient(gradient, iterate, regularisation, pull, pulls, self._units)
         self._optimizer.step(self._gradient)
