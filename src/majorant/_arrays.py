@@ -1,5 +1,6 @@
 """Where NumPy and CuPy differ. Elsewhere, NumPy's own functions pass a CuPy array on to CuPy."""
 
+import ctypes
 import sys
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -8,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+
+_word_at, _OBJECT_HEADER = ctypes.c_size_t.from_address, object.__basicsize__
 
 
 def on_device(array: object) -> bool:
@@ -45,6 +48,11 @@ def layout_of(array: Any) -> Array:
         "strides": array.strides,
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def host_address(array: Array) -> int:
+    """`array.ctypes.data` in a tenth of the time: NumPy's ABI has it as an array's first field."""
+    return _word_at(id(array) + _OBJECT_HEADER).value
 
 
 def running_maximum(sequences: Array) -> Array:

@@ -8,6 +8,9 @@ from hypothesis import strategies as st
 from majorant_strategies.numbers import ENTRY_KINDS, Array, Size, draw_list, draw_size, scales
 
 _FEATURES = st.integers(1, 4)
+_LABELS = st.sampled_from([1.0, -1.0])
+_WEIGHT_KINDS = st.sampled_from([st.just(1), st.integers(0, 3), st.floats(2.0**-10, 4)])
+_ODDITIES = st.sampled_from(["none"] * 4 + ["mislabelled", "duplicate"])
 
 
 class LabelledData(NamedTuple):
@@ -27,9 +30,7 @@ def labelled_data(
     """
     d = draw_size(draw, "features", features)
     points = st.lists(draw(ENTRY_KINDS), min_size=d, max_size=d)
-    weights = draw(st.sampled_from([st.just(1), st.integers(0, 3), st.floats(2.0**-10, 4)]))
-    oddities = st.sampled_from(["none"] * 4 + ["mislabelled", "duplicate"])
-    row = st.tuples(points, st.sampled_from([1.0, -1.0]), weights, oddities)
+    row = st.tuples(points, _LABELS, draw(_WEIGHT_KINDS), _ODDITIES)
     fixed = None if rows is None else draw_size(draw, "rows", rows, at_least=2) - 1
     # Two lists make long sets common, and still let the shrinker delete any row.
     drawn = [draw(row), *draw_list(draw, "rows", row, fixed, longest=12)]

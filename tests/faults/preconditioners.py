@@ -20,7 +20,7 @@ FAULTS = [
     Fault("step.reference", "float32 coefficients in a float64 step", "optim/host.py",
           "*c)\n        return TEAM", "*np.float32(c))\n        return TEAM"),
     Fault("step.reference", "first gradient's address kept", "optim/host.py",
-          "= kernels.address(grad)", "= addresses[row] or kernels.address(grad)"),
+          "= host_address(grad)", "= addresses[row] or host_address(grad)"),
     Fault("step.reference", "Λ_T from the first thread only", "_team.py",
           "max(largest, out[0])", "(largest if seat else out[0])"),
     Fault("variation.value", "increment lost between blocks", "monotone.py",

@@ -59,10 +59,19 @@ def methods(
     monotone: bool = False,
 ) -> Case:
     """An `optimizer` and all its `options`. A `plain` one has no momentum and no weight decay."""
-    name, zero = draw(st.sampled_from(names)), st.just(0.0)
-    momentum = zero if plain else DECAYS
+    name = draw(st.sampled_from(names))
     no_decay = plain or not weight_decay or (name == "adamw" and not decoupled_decay)
-    strategies: dict[str, st.SearchStrategy[Any]] = {
+    strategies = _option_strategies(plain, no_decay, monotone)
+    return {"optimizer": name, "options": {key: draw(strategies[key]) for key in _OPTIONS[name]}}
+
+
+@cache
+def _option_strategies(
+    plain: bool, no_decay: bool, monotone: bool
+) -> dict[str, st.SearchStrategy[Any]]:
+    zero = st.just(0.0)
+    momentum = zero if plain else DECAYS
+    return {
         "momentum": momentum,
         "alpha": DECAYS,
         "betas": st.tuples(momentum, DECAYS).map(list),
@@ -71,7 +80,6 @@ def methods(
         "monotone": st.just(True) if monotone else st.booleans(),
         "columns": st.sampled_from([2, 1]),
     }
-    return {"optimizer": name, "options": {key: draw(strategies[key]) for key in _OPTIONS[name]}}
 
 
 @st.composite
@@ -192,23 +200,28 @@ def enlarged(H: Array, diagonal: bool, copies: int, padded: bool = False) -> Arr
     return np.kron(H, np.diag(np.arange(copies) < (1 if padded else copies)))
 
 
+def _batches(X: Any, y: Array) -> list[tuple[Any, Any, Array]]:
+    """The rows of each mini-batch, their transpose and their labels."""
+    steps = max(min(_REAL_STEPS, _REAL_ENTRIES // X.shape[1], len(y)), 3)
+    chosen = np.random.default_rng(0).integers(len(y), size=(steps, _REAL_BATCH))
+    return [(rows := X[batch], rows.T, y[batch]) for batch in chosen]
+
+
 def real_runs(data: Dataset) -> Iterator[Case]:
     """The gradients that each optimizer meets in mini-batch logistic regression on the data."""
     # A dense run has to stay small enough to be confirmed in mpmath.
     fullest = np.argsort(-np.bincount(data.X.indices), kind="stable")[:_REAL_DENSE_FEATURES]
+    narrow, whole = (_batches(X, data.y) for X in (data.X[:, fullest], data.X))
     for name, keys in _OPTIONS.items():
-        features = data.X[:, fullest] if name in DENSE else data.X
-        rows, d = features.shape
-        steps = max(min(_REAL_STEPS, _REAL_ENTRIES // d, rows), 3)
-        batches = np.random.default_rng(0).integers(rows, size=(steps, _REAL_BATCH))
+        batches = narrow if name in DENSE else whole
+        steps, d = len(batches), batches[0][0].shape[1]
         rates = 0.01 / np.sqrt(np.arange(1.0, steps + 1))
         options = {key: _USUAL[key] for key in keys if key in _USUAL}
         for dtype in (np.float64, np.float32):
             theta, gradients = np.zeros(d, dtype), np.empty((steps, d), dtype)
             optimizer = (OPTIMIZERS | DENSE)[name](theta, rates, **options)
-            for batch, gradient in zip(batches, gradients, strict=True):
-                X, y = features[batch], data.y[batch]
-                gradient[:] = X.T @ (-y * expit(-y * (X @ theta))) / _REAL_BATCH
+            for (X, transpose, y), gradient in zip(batches, gradients, strict=True):
+                gradient[:] = transpose @ (-y * expit(-y * (X @ theta))) / _REAL_BATCH
                 optimizer.step(gradient)
             run = {"start": np.zeros(d, dtype), "gradients": gradients, "rates": rates}
             yield {"optimizer": name, "options": options} | run

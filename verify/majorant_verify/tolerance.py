@@ -6,9 +6,9 @@ dtype, the size of the terms and the conditioning, and no law names a tolerance.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
 
-import ml_dtypes
 import mpmath
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -29,6 +29,28 @@ _BASIS_ROUNDINGS = 256
 
 MP = mpmath.mp.clone()
 MP.dps = 50
+
+
+class Limits(NamedTuple):
+    unit: float
+    """The unit roundoff."""
+    underflow: float
+    """The error of an underflow, which may be flushed to zero."""
+    largest: float
+
+
+_LIMITS = {
+    "float64": Limits(2.0**-53, 2.0**-1022, (2 - 2.0**-52) * 2.0**1023),
+    "float32": Limits(2.0**-24, 2.0**-126, (2 - 2.0**-23) * 2.0**127),
+    "bfloat16": Limits(2.0**-8, 2.0**-126, (2 - 2.0**-7) * 2.0**127),
+    # It has so few exponents that its subnormal numbers are not flushed.
+    "float16": Limits(2.0**-11, 2.0**-24, 65504.0),
+}
+
+
+@cache  # A dtype is slow to give its name.
+def limits(dtype: np.dtype[Any] | str) -> Limits:
+    return _LIMITS[dtype if isinstance(dtype, str) else dtype.name]
 
 
 class Rounded:
@@ -65,7 +87,7 @@ class Rounded:
 
     @property
     def unit(self) -> float:
-        return _LIMITS[self.dtype][0]
+        return limits(self.dtype).unit
 
     @property
     def bounded(self) -> bool:
@@ -178,10 +200,13 @@ class Rounded:
         dtype = self.dtype
         if other is not None and other.dtype is not dtype:
             dtype = max(dtype, other.dtype)
-        unit, underflow, largest = _LIMITS[dtype]
+        unit, underflow, largest = limits(dtype)
         size = abs(np.asarray(value, np.float64))
         error = inherited + unit * size + underflow
-        return Rounded(value, np.where(size + error <= largest, error, np.inf), dtype)
+        in_range = size + error <= largest
+        if np.count_nonzero(in_range) < in_range.size:
+            error = np.where(in_range, error, np.inf)
+        return Rounded(value, error, dtype)
 
 
 def stack(items: Sequence[Rounded], axis: int = 0) -> Rounded:
@@ -201,7 +226,7 @@ def spectral_error(matrices: Rounded) -> Array:
     """
     d = matrices.shape[-1]
     size, inherited = (_frobenius(part) for part in (matrices.floats, matrices.error))
-    return np.asarray(inherited + 2 * d * (matrices.unit * size + _LIMITS[matrices.dtype][1]))
+    return np.asarray(inherited + 2 * d * (matrices.unit * size + limits(matrices.dtype).underflow))
 
 
 def for_copies(result: Rounded, copies: int) -> Rounded:
@@ -257,14 +282,6 @@ def lengths(vectors: Array) -> Array:
 def _frobenius(matrices: Array) -> Array:
     return np.asarray(np.hypot.reduce(matrices, axis=(-2, -1)))
 
-
-# Unit roundoff, the error of an underflow that may be flushed to zero, and the overflow threshold.
-_LIMITS: dict[np.dtype[Any], tuple[float, float, float]] = {
-    info.dtype: (float(info.eps) / 2, float(info.tiny), float(info.max))
-    for info in map(ml_dtypes.finfo, (ml_dtypes.bfloat16, np.float32, np.float64))
-}
-# float16 has so few exponents that its subnormal numbers are not flushed.
-_LIMITS[np.dtype(np.float16)] = (2.0**-11, 2.0**-24, 65504.0)
 
 _to_mpf, _to_root, _to_log1p, _to_exp = (
     np.frompyfunc(function, 1, 1) for function in (MP.mpf, MP.sqrt, MP.log1p, MP.exp)

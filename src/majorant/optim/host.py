@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from majorant._arrays import host_address
 from majorant._checks import Array
 from majorant._team import TEAM
 from majorant.optim import kernels
@@ -39,7 +40,7 @@ class HostGroup(Group):
                 and grad.flags.aligned
             ):
                 grad = grads[tensor.index] = np.asarray(tensor.flat_grad(grad))
-            addresses[row] = kernels.address(grad)
+            addresses[row] = host_address(grad)
 
     def peak(self, column: int, rows: range) -> float:
         peak, total = self._run(kernels.peak_task(self.dtype, column), rows, _SCAN_GRAIN)

@@ -114,12 +114,6 @@ def peak_task(dtype: np.dtype[Any], column: int) -> Any:
     return callback(peak, TASK_SIGNATURE, dtype, column)
 
 
-@inlined
-def address(array: Array) -> int:
-    """The same as `array.ctypes.data` from Python, in a sixth of the time."""
-    return array.ctypes.data
-
-
 @kernel
 def first_shared_grad(table: Array, itemsize: int, starts: Array, stops: Array) -> int:
     """Return the first row whose gradient meets one of the sorted address ranges, or −1."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from majorant._arrays import layout_of, namespace
+from majorant._arrays import host_address, layout_of, namespace
 from majorant._checks import Array
 from majorant.optim import kernels
 from majorant.optim.arguments import checked_grad
@@ -133,4 +133,4 @@ def written_ranges(tensors: list[Tensor]) -> tuple[Array, Array]:
 
 
 def address_of(array: Array) -> int:
-    return int(layout_of(array).ctypes.data)
+    return host_address(layout_of(array))

@@ -8,7 +8,7 @@ import numpy as np
 from majorant_verify.checking.runs import Trace
 from majorant_verify.judge import Excerpt, Failure
 from majorant_verify.law import Comparison
-from majorant_verify.tolerance import Array, Rounded, allowance
+from majorant_verify.tolerance import Array, Rounded, allowance, limits
 
 Form = Literal[
     "move", "twin", "copy", "finite", "moved", "outside", "inputs", "dtypes", "H", "rise"
@@ -88,7 +88,7 @@ def working_dtype(dtype: str) -> np.dtype[np.floating]:
 
 
 def unit(dtype: str | np.dtype[np.floating]) -> float:
-    return Rounded(0, 0, dtype).unit
+    return limits(dtype).unit
 
 
 def rounded_to(dtype: Any, after: Rounded, before: Rounded) -> Rounded:

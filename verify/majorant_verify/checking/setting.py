@@ -14,7 +14,7 @@ from majorant_verify.checking import probes
 from majorant_verify.checking.draws import Draws
 from majorant_verify.checking.specs import OwnSpec, Spec
 from majorant_verify.checking.subject import Subject
-from majorant_verify.checking.trial import DEFAULT_DTYPES, DTYPES, KINDS
+from majorant_verify.checking.trial import DEFAULT_DTYPES, DTYPES, KINDS, make_known
 from majorant_verify.errors import InputError
 
 LARGE = 2**31 + 2**10 + 1
@@ -79,6 +79,7 @@ def dtype_names(dtypes: Any) -> tuple[str, ...]:
     names = {getattr(d, "__name__", str(d)).removeprefix("torch.") for d in given}
     if not names or names - set(DTYPES):
         raise InputError(f"dtypes must be some of {', '.join(DTYPES)}; got {sorted(names)}")
+    make_known(names)
     return tuple(name for name in DTYPES if name in names)
 
 

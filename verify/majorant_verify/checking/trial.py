@@ -1,8 +1,9 @@
 """One run of a subject, as plain numbers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields, replace
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,12 @@ from majorant_verify.views import LAYOUTS
 DTYPES = ("float64", "float32", "float16", "bfloat16")
 DEFAULT_DTYPES = DTYPES[:2]
 DECAYS = ("beta1", "beta2", "alpha")
+
+
+def make_known(dtypes: Collection[str]) -> None:
+    """NumPy knows bfloat16 once ml_dtypes is imported, which takes most of a second."""
+    if "bfloat16" in dtypes:
+        import_module("ml_dtypes")
 
 
 class Tensor(NamedTuple):
@@ -95,6 +102,7 @@ class Trial:
         ]:
             if not valid:
                 raise ValueError(f"it has invalid {what}")
+        make_known([trial.dtype])
         if trial.gradients.shape[1] != len(trial.start):
             raise ValueError("its start and its gradients differ in width")
         return trial

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from majorant_verify.tolerance import Rounded, stack
+from majorant_verify.tolerance import Rounded, limits, stack
 
 
 class Update(NamedTuple):
@@ -99,7 +99,7 @@ class Reference:
 
     def _average(self, key: str, decay: Rounded, terms: Rounded) -> Rounded:
         # s + (1 − β)(x − s) rounds (1 − β)s twice, which βs + (1 − β)x does not.
-        unit = 0.0 if self._foreign is None else Rounded(0, 0, self._foreign).unit
+        unit = 0.0 if self._foreign is None else limits(self._foreign).unit
         lost = 2 * unit * (1 - decay.floats)
 
         def advance(average: Rounded, term: Rounded) -> Rounded:
