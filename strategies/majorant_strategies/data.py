@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from hypothesis import strategies as st
 
-from majorant_strategies.numbers import ENTRY_KINDS, Array, Size, draw_list, draw_size, scales
+from majorant_strategies.numbers import (
+    ENTRY_KINDS,
+    Array,
+    Size,
+    as_entries,
+    draw_list,
+    draw_size,
+    scales,
+)
 
 _FEATURES = st.integers(1, 4)
 _LABELS = st.sampled_from([1.0, -1.0])
@@ -37,6 +45,7 @@ def labelled_data(
     drawn += draw(st.lists(row, max_size=11)) if rows is None else []
 
     X, y, weight, oddity = (np.array(column) for column in zip(*drawn, strict=True))
+    X = as_entries(X)
     y[:2], weight[:2], oddity[:2] = (1, -1), np.maximum(weight[:2], 1), "none"
     X[:, 0] += draw(st.sampled_from([0, 2, 5])) * y
     y[oddity == "mislabelled"] *= -1

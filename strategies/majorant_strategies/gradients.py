@@ -8,6 +8,7 @@ from majorant_strategies.numbers import (
     ENTRY_KINDS,
     Array,
     Size,
+    as_entries,
     draw_list,
     draw_size,
     safe_exponent,
@@ -38,7 +39,7 @@ def gradient_streams(
     stream = [np.zeros(d)]
     for event, vector in draw_list(draw, "steps", st.tuples(_EVENTS, vectors), steps, longest=12):
         size = {"zero": 0.0, "spike": 1e3, "lull": 1e-3}.get(event, 1.0)
-        stream.append(-stream[-1] if event == "flip" else size * np.array(vector))
+        stream.append(-stream[-1] if event == "flip" else size * as_entries(vector))
     scaled = np.array(stream[1:]) * [draw(scales(widest)) for _ in range(d)]
     bounded = np.sign(scaled) * np.clip(np.abs(scaled), 10.0**-widest, 4 * 10.0**widest)
     return np.array(bounded, dtype)

@@ -7,20 +7,20 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Size: TypeAlias = int | st.SearchStrategy[int]
 Item = TypeVar("Item")
 
-# Integers make exact ties and singular matrices. Other numbers make rounding errors; those below
-# 2⁻²⁰ become zero, which leaves magnitudes to `scales`.
-ENTRY_KINDS = st.sampled_from(
-    [
-        st.integers(-4, 4).map(float),
-        st.floats(-4, 4).map(lambda x: x if abs(x) >= 2.0**-20 else 0.0),
-    ]
-)
+# Integers make exact ties and singular matrices. Other numbers make rounding errors.
+ENTRY_KINDS = st.sampled_from([st.integers(-4, 4), st.floats(-4, 4)])
+
+
+def as_entries(drawn: ArrayLike) -> Array:
+    """Those below 2⁻²⁰ become zero, which leaves magnitudes to `scales`."""
+    entries = np.array(drawn, float)
+    return np.where(abs(entries) >= 2.0**-20, entries, 0.0)
 
 
 # A strategy that is built anew for every case is also validated anew.
@@ -30,7 +30,7 @@ def real_arrays(draw: st.DrawFn, *shape: int, dtype: DTypeLike = np.float64) -> 
     """Arrays with entries in [−4, 4], each drawn on its own."""
     size = math.prod(shape)
     entries = draw(st.lists(draw(ENTRY_KINDS), min_size=size, max_size=size))
-    return np.array(entries, dtype).reshape(shape)
+    return as_entries(entries).astype(dtype).reshape(shape)
 
 
 @cache

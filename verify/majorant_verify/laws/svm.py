@@ -62,7 +62,8 @@ def stage(arithmetic: Arithmetic, **case: Any) -> Sides:
 @law(
     "svm.descent",
     "From any start, F = ½‖w‖² + Σ C_i·min([1 − u_i]₊, 1 − δ) never rises from one stage to the "
-    "next, however early a stage is cut short, and the stages go on until the outliers repeat.",
+    "next, however early a stage is cut short, and the stages go on until the outliers repeat or "
+    "`max_stages` is reached.",
     Search(svm_cases(cut_short=True)),
     Search(svm_cases(("hinge",), cut_short=True), share=0.15),
     Search(blank_cases(), share=0.1),
