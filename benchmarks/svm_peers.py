@@ -6,7 +6,6 @@ from importlib import import_module
 
 import numpy as np
 from scipy import sparse
-from sklearn.svm import LinearSVC
 
 # Both builds are named `liblinear`, so `nox -s bench` puts one in a folder of the environment.
 sys.path.append(sys.prefix)
@@ -20,7 +19,8 @@ def with_liblinear(package, options, X, y):
 
 
 def with_scikit_learn(X, y):
-    model = LinearSVC(loss="hinge", random_state=0).fit(X, y)
+    # Imported here, so that a script with LIBLINEAR alone is not timed with scikit-learn's import.
+    model = import_module("sklearn.svm").LinearSVC(loss="hinge", random_state=0).fit(X, y)
     return model.coef_[0], model.intercept_[0]
 
 

@@ -8,7 +8,7 @@ from timeit import timeit
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.datasets import make_classification
+from sklearn.datasets import load_digits, make_classification
 
 import svm_sets
 from majorant.svm import HingeSVC, TruncatedSVC
@@ -17,20 +17,34 @@ from svm_peers import HINGE, objective, truncated
 LIMITS = Path(__file__).parents[1] / "reports" / "runs" / "svm-limits.md"
 pytestmark = pytest.mark.filterwarnings("ignore:Liblinear failed to converge")
 
-SYNTHETIC = {
-    "dense, 20,000 × 50": partial(make_classification, 20_000, 50, flip_y=0.05),
-    "2% positive, 100,000 × 20": partial(make_classification, 100_000, 20, weights=[0.98]),
+
+def drawn(rows, features, divisor=1, **options):
+    X, labels = make_classification(rows, features, random_state=0, **options)
+    return X / divisor, 2.0 * labels - 1
+
+
+def odd_digits():
+    X, digits = load_digits(return_X_y=True)
+    return X / 16, 2.0 * (digits % 2) - 1
+
+
+OTHER_SETS = {
+    "odd digits, 1,797 × 64": odd_digits,
+    "700 rows of rcv1-subset.t": lambda: tuple(part[:700] for part in load("rcv1-subset.t")),
+    "dense, 20,000 × 50": partial(drawn, 20_000, 50, flip_y=0.05),
+    "dense, 8,000 × 450": partial(drawn, 8000, 450, divisor=20, n_informative=30),
+    "5% positive, 100,000 × 20": partial(drawn, 100_000, 20, weights=[0.95], class_sep=1.5),
 }
-# The least speed-ups of the hinge and the truncated SVM. The solver was not tuned on the `.t` sets.
+# The least speed-ups of the hinge and the truncated SVM. The other sets have none.
 TARGETS = {"a9a": (2, 2), "ijcnn1": (2, 2), "rcv1-subset": (2, 2), "covtype.scale": (10, 15)}
-DATA = [*TARGETS, "ijcnn1.t", "rcv1-subset.t", *SYNTHETIC]
+FILES = [*TARGETS, "ijcnn1.t", "rcv1-subset.t"]
+DATA = [*FILES, *OTHER_SETS]
 
 
 @cache
 def load(name):
-    if name in SYNTHETIC:
-        X, labels = SYNTHETIC[name](random_state=0)
-        return X, 2.0 * labels - 1
+    if name in OTHER_SETS:
+        return OTHER_SETS[name]()
     if not (svm_sets.FOLDER / f"{name}.xz").exists():
         pytest.skip(f"{name}.xz is not beside this checkout")
     return svm_sets.load(name)
@@ -93,7 +107,7 @@ def test_hinge_on_covtype(code, measure):
 
 
 @pytest.mark.parametrize("name", ["majorant", "LIBLINEAR", "multi-core LIBLINEAR"])
-@pytest.mark.parametrize("data", DATA[:-2])
+@pytest.mark.parametrize("data", FILES)
 def test_truncated(data, name, measure):
     X, y = load(data)
     ours = truncated_objective(data)

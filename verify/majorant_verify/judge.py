@@ -10,7 +10,7 @@ import numpy as np
 import majorant
 from majorant_verify.arithmetic import Arithmetic, MalformedResult
 from majorant_verify.law import Case, Comparison, Law, NotApplicable, Undecided
-from majorant_verify.tolerance import RESOLVED, Array, allowance
+from majorant_verify.tolerance import RESOLVED, Array
 
 CAUSES = {
     "statement": "It also fails with the oracles in 50-digit arithmetic: the statement is false.",
@@ -132,11 +132,8 @@ def evaluate(law: Law, case: Case, arithmetic: Arithmetic) -> Outcome:
 
 def _measure(comparison: Comparison) -> list[Array]:
     """Flat arrays of the left side, the right side, the excess and the allowance."""
-    left, right = comparison.left, comparison.right
-    difference = np.asarray(left.value - right.value, np.float64)
-    excess = abs(difference) if comparison.relation == "=" else difference
-    arrays = np.broadcast_arrays(left.floats, right.floats, excess, allowance(left, right))
-    return [array.ravel() for array in arrays]
+    arrays = comparison.left.floats, comparison.right.floats, *comparison.measured()
+    return [array.ravel() for array in np.broadcast_arrays(*arrays)]
 
 
 def _failure_from(error: Exception) -> Failure:

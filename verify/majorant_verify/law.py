@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
 from hypothesis.strategies import SearchStrategy
 
 from majorant_verify.realdata import Dataset
-from majorant_verify.tolerance import Rounded
+from majorant_verify.tolerance import Array, Rounded, allowance
 
 Case: TypeAlias = dict[str, Any]
 """The keyword arguments of a law's function: numbers, text, arrays, and lists and dicts of them."""
@@ -35,6 +36,12 @@ class Comparison:
     """False if the case is too simple for this comparison to say anything."""
     ranked: bool = False
     """Whether left/right counts towards the tightness."""
+
+    def measured(self) -> tuple[Array, Array]:
+        """How far the relation is from holding, and how much of that rounding explains."""
+        difference = np.asarray(self.left.value - self.right.value, np.float64)
+        excess = abs(difference) if self.relation == "=" else difference
+        return excess, allowance(self.left, self.right)
 
 
 Sides: TypeAlias = Iterator[Comparison]

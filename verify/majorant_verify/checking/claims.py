@@ -8,7 +8,7 @@ import numpy as np
 from majorant_verify.checking.runs import Trace
 from majorant_verify.judge import Excerpt, Failure
 from majorant_verify.law import Comparison
-from majorant_verify.tolerance import Array, Rounded, allowance, limits
+from majorant_verify.tolerance import Array, Rounded, limits
 
 Form = Literal[
     "move", "twin", "copy", "finite", "moved", "outside", "inputs", "dtypes", "H", "rise"
@@ -44,9 +44,7 @@ class Claim(Comparison):
 
     def mismatch(self) -> Mismatch | None:
         """The worst element of the first step that fails."""
-        allowed = allowance(self.left, self.right)
-        excess = np.asarray(self.left.value - self.right.value, np.float64)
-        excess = abs(excess) if self.relation == "=" else excess
+        excess, allowed = self.measured()
         if not (failed := ~(excess <= allowed)).any():
             return None
         at: tuple[int, ...] = ()

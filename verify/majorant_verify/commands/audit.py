@@ -9,6 +9,8 @@ import typer
 from majorant_verify.auditing import defaults
 from majorant_verify.commands.common import (
     Assignments,
+    Device,
+    Library,
     Seed,
     exit_with,
     import_from_here,
@@ -39,10 +41,8 @@ def audit(
             show_default=f"{defaults.FEATURES}; {defaults.MATRIX_FEATURES} for a matrix method",
         ),
     ] = None,
-    library: Annotated[
-        str | None, typer.Option(metavar="NAME", help="As for `majorant check`.")
-    ] = None,
-    device: Annotated[str | None, typer.Option(metavar="NAME", help="Where torch runs.")] = None,
+    library: Library = None,
+    device: Device = None,
     seed: Seed = None,
     out: Annotated[
         Path | None,

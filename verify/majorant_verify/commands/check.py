@@ -7,6 +7,8 @@ import typer
 
 from majorant_verify.commands.common import (
     Assignments,
+    Device,
+    Library,
     Seed,
     exit_with,
     import_from_here,
@@ -43,10 +45,8 @@ def check(
     only: Annotated[
         list[str] | None, typer.Option(metavar="CHECK", help="Run only these checks.")
     ] = None,
-    library: Annotated[
-        str | None, typer.Option(metavar="NAME", help="numpy, cupy, torch or optax.")
-    ] = None,
-    device: Annotated[str | None, typer.Option(metavar="NAME", help="A torch device.")] = None,
+    library: Library = None,
+    device: Device = None,
     seed: Seed = None,
     out: Annotated[
         Path | None,

@@ -17,6 +17,8 @@ from majorant_verify.text import printable
 INTERRUPTED = 130
 
 Seed = Annotated[int | None, typer.Option(min=0, help="Repeat an earlier run.")]
+Library = Annotated[str | None, typer.Option(metavar="NAME", help="numpy, cupy, torch or optax.")]
+Device = Annotated[str | None, typer.Option(metavar="NAME", help="A torch device.")]
 Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="An argument of the optimizer."),
