@@ -12,6 +12,11 @@ from majorant_verify.oracles.svm import Point, Svm
 from majorant_verify.tolerance import RESOLVED, SAFETY, Rounded
 
 
+def less_gap(value: Rounded, gap: float) -> Rounded:
+    """value·(1 − gap). A gap near 1 has lost digits of that to its own rounding."""
+    return value * (1 - Rounded.of(gap, value.precise).stored())
+
+
 def reach(svm: Svm, stage: Stage) -> float:
     """How far a margin may be from that of an exact minimiser, given the stage's gap.
 

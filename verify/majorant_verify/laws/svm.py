@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.certificates import dual_bound, reach
+from majorant_verify.certificates import dual_bound, less_gap, reach
 from majorant_verify.fits import Fit, fit, fixed_point, none_of, restart
 from majorant_verify.law import Comparison, NotApplicable, Search, Sides, Undecided, law
 from majorant_verify.oracles import convex
@@ -42,7 +42,8 @@ def stage(arithmetic: Arithmetic, **case: Any) -> Sides:
         outliers, point, _, alpha, reported, gap, _ = solved
         name, value = f"stage {number}", svm.surrogate(point, outliers)
         yield Comparison(f"{name}: its reported value = its surrogate", reported, "=", value)
-        claimed, dual = value * (1 - gap), (yield from dual_bound(arithmetic, svm, solved, name))
+        claimed = less_gap(value, gap)
+        dual = yield from dual_bound(arithmetic, svm, solved, name)
         yield Comparison(f"{name}: value·(1 − gap) ≤ the dual at α", claimed, "≤", dual)
 
         if len(alpha) > _MOST_QP_ROWS:

@@ -10,7 +10,7 @@ import majorant as mj
 import majorant_strategies as ms
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.backend import on_backend
-from majorant_verify.certificates import claimed_minimum, dual_bound
+from majorant_verify.certificates import claimed_minimum, dual_bound, less_gap
 from majorant_verify.fits import (
     Stage,
     as_dense,
@@ -84,7 +84,8 @@ def classes(
         value, own_gap = svm.surrogate(point, outliers), run[-1].solution.gap if run else gap
         ends.append(Stage(outliers, point, b, alpha, value, own_gap))
         dual = yield from dual_bound(arithmetic, svm, ends[-1], f"problem {k}")
-        yield Comparison(f"problem {k}: value·(1 − gap) ≤ the dual", value * (1 - gap), "≤", dual)
+        claimed = less_gap(value, gap)
+        yield Comparison(f"problem {k}: value·(1 − gap) ≤ the dual", claimed, "≤", dual)
         values.append(svm.objective(point) if truncated else value)
         if starts is not None:
             start = svm.point(starts[k, :-1], starts[k, -1])

@@ -10,7 +10,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.certificates import claimed_minimum, dual_bound, lowest_surrogate
+from majorant_verify.certificates import claimed_minimum, dual_bound, less_gap, lowest_surrogate
 from majorant_verify.fits import Stage, fit, fixed_point, none_of
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.oracles.svm import Point, Svm
@@ -46,7 +46,7 @@ def local_minimum(arithmetic: Arithmetic, well_scaled: bool = False, **case: Any
     yield from claimed_minimum(arithmetic, model, [(svm, last)], well_scaled)
     if not model.local_minimum_:
         return
-    lowest = svm.objective(last.point) * (1 - last.gap)
+    lowest = less_gap(svm.objective(last.point), last.gap)
     for nearby in _probes(svm, last):
         yield Comparison("F·(1 − gap) ≤ F nearby", lowest, "≤", svm.objective(nearby))
     # Costs such as 0.1 or ⅓ are rounded, which would tilt an interval of best b for the oracle.
@@ -87,7 +87,7 @@ def sparsity(arithmetic: Arithmetic, **case: Any) -> Sides:
         yield none_of(arithmetic, "outliers with α_i ≠ 0", last.alpha[dropped] != 0)
     value, telling = svm.surrogate(last.point, dropped), bool(dropped.any())
     stray = abs(alpha) * ((margins - 1).maximum(0) * ~dropped + (1 - margins).maximum(0) * dropped)
-    left = value * (1 - last.gap) + stray.sum()
+    left = less_gap(value, last.gap) + stray.sum()
     left = left.widened(
         alpha.sum().error * abs(last.intercept) + svm.dual(last.alpha, dropped).error
     )
@@ -128,7 +128,7 @@ def global_minimum(arithmetic: Arithmetic, **case: Any) -> Sides:
     least, best = yield from _least_surrogate(arithmetic, replace(svm, cccp=False), case["X"])
     attained, first, last = (svm.objective(s.point) for s in (best, stages[0], stages[-1]))
     label = "F·(1 − gap) at the best surrogate's minimiser ≤ the least surrogate minimum"
-    yield Comparison(label, attained * (1 - best.gap), "≤", least, False)
+    yield Comparison(label, less_gap(attained, best.gap), "≤", least, False)
     yield Comparison(
         "the least surrogate minimum ≤ F at its minimiser", least, "≤", attained, False
     )
