@@ -4,6 +4,7 @@ import os
 import platform
 import sys
 import warnings
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from time import perf_counter
@@ -24,6 +25,9 @@ WITHOUT_TEST_SET = "covtype.scale"
 FLIPPED_SHARES = (0.0, 0.1, 0.2, 0.3)
 SAMPLE_ROWS, KERNEL_ROWS, CHUNK_ROWS = 100_000, 10_000, 1000
 METHODS = {"CCCP": "cccp", "MM-SVM": "mm"}
+
+# The paper solves every stage.
+exact = partial(TruncatedSVC, exact_stages=True)
 
 
 def timed(work, *arguments):
@@ -54,7 +58,7 @@ def linear_rows(sets, histories):
         losses = np.clip(1 - y * plain.decision_function(X), 0, 1)
         fits = [("plain SVM", plain, seconds, [(plain.coef_**2).sum() / 2 + losses.sum()])]
         for label, method in METHODS.items():
-            model, seconds = timed(TruncatedSVC(method=method).fit, X, y)
+            model, seconds = timed(exact(method=method).fit, X, y)
             fits.append((label, model, seconds, model.history_))
             histories.setdefault(name, {})[label] = model.history_
         for label, model, seconds, history in fits:
@@ -72,8 +76,8 @@ def noise_rows(sets):
             labels = np.where(ranks < share * len(y), -y, y)
             peer = LinearSVC(random_state=0).fit(X, labels)
             start = {"coef_init": peer.coef_, "intercept_init": peer.intercept_}
-            cold = [model.fit(X, labels) for model in (HingeSVC(), TruncatedSVC())]
-            models = (peer, *cold, TruncatedSVC().fit(X, labels, **start))
+            cold = [model.fit(X, labels) for model in (HingeSVC(), exact())]
+            models = (peer, *cold, exact().fit(X, labels, **start))
             yield name, f"{share:.0%}", *(accuracy(model, *test) for model in models)
 
 
@@ -101,7 +105,7 @@ def stream_rows(sets):
         for start in range(0, len(y), CHUNK_ROWS):
             rows = slice(start, start + CHUNK_ROWS)
             stream.partial_fit(X[rows], y[rows], classes=[-1, 1])
-        models = (TruncatedSVC().fit(X, y), StreamingSVC(random_state=0).fit(X, y), stream)
+        models = (exact().fit(X, y), StreamingSVC(random_state=0).fit(X, y), stream)
         yield name, *(accuracy(model, *test) for model in models)
 
 

@@ -37,9 +37,10 @@ def test_a_tall_problem_is_solved(noise, threshold, form):
 @pytest.mark.parametrize("method", ["mm", "cccp"])
 def test_condensing_changes_no_stage(method, monkeypatch):
     X, y = tall(1, 0.3, rows=12_000)
-    condensed = TruncatedSVC(method=method, delta=-0.5).fit(X, y)
+    model = partial(TruncatedSVC, method=method, delta=-0.5, exact_stages=True)
+    condensed = model().fit(X, y)
     monkeypatch.setattr("majorant.svm.descent._LEFT_OUT", np.inf)
-    whole = TruncatedSVC(method=method, delta=-0.5).fit(X, y)
+    whole = model().fit(X, y)
     assert condensed.history_ == pytest.approx(whole.history_, rel=1e-6)
     assert np.array_equal(condensed.outliers_, whole.outliers_)
 

@@ -22,7 +22,7 @@ from majorant.svm.solver import LinearSolver
 from majorant.svm.targets import ClassWeight, Targets, read_targets, sample_weights
 from majorant.svm.truncation import Stage, Truncation
 
-_LARGEST_START = 1e50
+_DEFAULT_TOL, _LARGEST_START = 1e-8, 1e50
 
 
 class _BatchSVC(Classifier):
@@ -78,7 +78,7 @@ class HingeSVC(_BatchSVC):
         C: float = 1.0,
         *,
         class_weight: ClassWeight = None,
-        tol: float = 1e-8,
+        tol: float = _DEFAULT_TOL,
         max_iter: int = 5000,
     ) -> None:
         self.C = C
@@ -117,9 +117,9 @@ class TruncatedSVC(_BatchSVC):
     them from the surrogate, and `"cccp"` linearises their loss.
 
     `tol` and `max_iter` apply to each stage, and `n_iter_` counts the stages. On large data the
-    early stages stop short of `tol`, unless `exact_stages`. `kernel`, `gamma`, `degree`, `coef0`
-    and `cache_size` are those of scikit-learn's `SVC`. With more than two classes, each is set
-    against the rest.
+    early stages stop short of `tol`, unless `exact_stages` or `tol` is below its default. `kernel`,
+    `gamma`, `degree`, `coef0` and `cache_size` are those of scikit-learn's `SVC`. With more than
+    two classes, each is set against the rest.
     """
 
     exact_stages = True  # For a model that version 0.1 pickled.
@@ -136,7 +136,7 @@ class TruncatedSVC(_BatchSVC):
         degree: int = 3,
         coef0: float = 0.0,
         cache_size: float = 200.0,
-        tol: float = 1e-8,
+        tol: float = _DEFAULT_TOL,
         max_iter: int = 5000,
         max_stages: int = 1000,
         exact_stages: bool = False,
@@ -174,7 +174,8 @@ class TruncatedSVC(_BatchSVC):
         weights = sample_weights(sample_weight, rows.shape[0])
         kernel = make_kernel(self.kernel, self.gamma, self.degree, self.coef0, rows, weights)
         solver, linear = self._solver(kernel, rows), kernel.function == "linear"
-        exact = _checks.flag("exact_stages", self.exact_stages)
+        # Whoever asks for more digits than the default wants them more than speed.
+        exact = _checks.flag("exact_stages", self.exact_stages) or self.tol < _DEFAULT_TOL
         rough = solver.rough() if isinstance(solver, LinearSolver) and not exact else None
 
         runs, proved = [], True

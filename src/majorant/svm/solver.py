@@ -19,7 +19,7 @@ _LEAST_RADIUS, _WARM_RADIUS, _MOVES = 0.01, 1.0, 3.0
 _TALL_ROWS, _TALL_RATIO, _THINNING = 20_000, 200, 6
 _WIDE, _MANY_ROWS = 600, 100_000
 _FEW_ROWS, _LONG_ROW = 50, 300
-_ROUGH_GAP = 1e-2
+_ROUGH_GAP, _ROUGH_ROWS = 1e-2, 5000
 _LOST_PULLS = 0.25
 _SHARPENING_STEPS = 100
 
@@ -48,7 +48,7 @@ class LinearSolver:
 
     def rough(self) -> "LinearSolver | None":
         """A looser solver, if the last digits of the gap take most of the time on this data."""
-        large = _is_wide(self.data) or self.data.count > _MANY_ROWS
+        large = _is_wide(self.data) or self.data.count > _ROUGH_ROWS
         return replace(self, tol=_ROUGH_GAP) if large and self.tol < _ROUGH_GAP else None
 
     def _problem(self, boxes: Boxes) -> Problem:
