@@ -9,6 +9,8 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from majorant.svm import HingeSVC, TruncatedSVC
+from majorant_verify.law import all_laws
+from majorant_verify.search import PROFILES, check_law
 from svm_data import assert_proved_optimal
 
 
@@ -77,3 +79,18 @@ def test_an_estimator_pickled_without_exact_stages_keeps_them():
     model = TruncatedSVC()
     del model.exact_stages
     assert pickle.loads(pickle.dumps(model)).get_params()["exact_stages"]
+
+
+@pytest.mark.parametrize(
+    ("law_id", "settings"),
+    [
+        ("svm.finite", {"_ROUGH_ROWS": 0}),
+        ("svm.classes", {"_FEW_ROWS": 0, "_LONG_ROW": 0}),
+    ],
+)
+def test_the_methods_for_large_data_keep_the_laws_on_small_cases(law_id, settings, monkeypatch):
+    """Ties and flat optima are common only in small cases."""
+    for name, value in settings.items():
+        monkeypatch.setattr(f"majorant.svm.solver.{name}", value)
+    result = check_law(all_laws()[law_id], PROFILES["quick"], seed=1, data=None)
+    assert result.verdict == "holds", result.reason

@@ -101,7 +101,7 @@ class HingeSVC(_BatchSVC):
         for k, (w, b) in enumerate(_starts(targets, rows.shape[1], coef_init, intercept_init)):
             signs, costs = map(solver.data.placed, (targets.signs(k), targets.costs))
             plain = Boxes(signs, np.zeros_like(costs), costs)
-            solutions.append(solver.solve(plain, solver.start_at(signs, w, b)))
+            solutions.append(solver.solve(plain, solver.start_at(signs, w, b), b))
         self._adopt(X, targets, solutions)
         self.objective_ = sum(found.value for found in solutions)
         self.n_iter_ = max(found.steps for found in solutions)

@@ -39,10 +39,10 @@ class KernelSolver:
         residuals = 1 - y * (self._times(beta) + intercept)
         return self._point(y, beta, intercept, residuals)
 
-    def solve(self, boxes: Boxes, start: Solution) -> Solution:
+    def solve(self, boxes: Boxes, start: Solution, preferred: float) -> Solution:
         """Return a point no worse than a non-zero `start`. Every box must begin at zero."""
         beta, updates = self._by_libsvm(boxes)
-        return self._finish(boxes, beta, updates, self.tol, start, start.intercept)
+        return self._finish(boxes, beta, updates, self.tol, start, preferred)
 
     def sharpen(self, boxes: Boxes, found: Solution, tol: float, preferred: float) -> Solution:
         updates = max(self._max_updates - _SHARPENING_SWEEPS * self._sweep, 0)

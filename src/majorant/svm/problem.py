@@ -65,13 +65,15 @@ class Boxes:
         signed = alpha * self.y
         excess = float(signed.sum())
         room = np.minimum(alpha - self.lower, self.upper - alpha)
-        if room.sum() <= abs(excess):
+        if (total := float(room.sum())) <= abs(excess):
             # Moving towards zero stays in every box.
             room = np.maximum(float(np.sign(excess)) * signed, 0)
-        if not room.any():
+            total = float(room.sum())
+        if not total:
             return alpha.copy()
-        shifted: Array = alpha - self.y * room * (excess / room.sum())
-        return np.clip(shifted, self.lower, self.upper)
+        shifted: Array = np.clip(alpha - self.y * room * (excess / total), self.lower, self.upper)
+        # A large move leaves its own rounding, which may dwarf that of what remains.
+        return self.balanced(shifted) if abs(excess) > abs(shifted).sum() else shifted
 
     def best_intercept(self, b: float, residuals: Array, preferred: float, error: float) -> float:
         """Return the b that minimises the loss for this w, as near to `preferred` as possible."""

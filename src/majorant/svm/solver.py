@@ -39,8 +39,8 @@ class LinearSolver:
         residuals, error = self.data.residuals(y, w, b), self.data.margin_error(w, b)
         return Solution(w, intercept, np.zeros_like(y), residuals, ddot(w, w) / 2, error)
 
-    def solve(self, boxes: Boxes, start: Solution) -> Solution:
-        return solve(self._problem(boxes), start, self.tol, self.max_steps, start.intercept)
+    def solve(self, boxes: Boxes, start: Solution, preferred: float) -> Solution:
+        return solve(self._problem(boxes), start, self.tol, self.max_steps, preferred)
 
     def sharpen(self, boxes: Boxes, found: Solution, tol: float, preferred: float) -> Solution:
         steps = min(max(found.steps, _SHARPENING_STEPS), self.max_steps)
@@ -132,7 +132,7 @@ def _from_a_sample(problem: Problem, data: HostRows, max_steps: int) -> Solution
     y, lower, upper = problem.y[rows], problem.lower[rows], problem.upper[rows]
     solver = LinearSolver(data.subset(rows, np.empty((0, data.features))), _ROUGH_GAP, max_steps)
     start = solver.start_at(y, np.zeros(data.features), 0.0)
-    return solver.solve(Boxes(y, _THINNING * lower, _THINNING * upper), start)
+    return solver.solve(Boxes(y, _THINNING * lower, _THINNING * upper), start, 0.0)
 
 
 def _pulls(problem: Problem, residuals: Array) -> Array:

@@ -27,11 +27,14 @@ class Solver(Protocol):
     def largest_norm(self) -> float:
         """max ‖x_i‖, or infinity if the surrogates may not be convex."""
 
-    def solve(self, boxes: Boxes, start: Solution) -> Solution:
-        """Minimise a surrogate to within `tol`, at a point that is no worse than `start`."""
+    def solve(self, boxes: Boxes, start: Solution, preferred: float) -> Solution:
+        """Minimise a surrogate to within `tol`, at a point that is no worse than `start`.
+
+        Of the intercepts that are best for its w, it takes the one nearest `preferred`.
+        """
 
     def sharpen(self, boxes: Boxes, found: Solution, tol: float, preferred: float) -> Solution:
-        """Go on from a solution towards a smaller gap, with the best b nearest `preferred`."""
+        """Go on from a solution towards a smaller gap."""
 
 
 @dataclass(frozen=True)
@@ -143,18 +146,18 @@ class Truncation:
         return None if _digest(outliers) in self._seen else self._solve(outliers, after.solution)
 
     def _solve(self, outliers: Array, start: Solution) -> Stage:
-        boxes = self._loss.surrogate(outliers)
-        found, tol = (self._rough or self._solver).solve(boxes, start), np.inf
+        boxes, last_b = self._loss.surrogate(outliers), start.intercept
+        found, tol = (self._rough or self._solver).solve(boxes, start, last_b), np.inf
         if self._rough and self._may_be_last(outliers, found):
             self._rough = None  # The stages that are left move the model very little.
-            found = self._solver.solve(boxes, found)
+            found = self._solver.solve(boxes, found, last_b)
         # Where the surrogate is flat, a gap of 1e-8 can leave a tied margin 1e-4 away from δ.
         while self._seems_final(outliers, found) and tol > _SMALLEST_GAP:
             needed = self._proving_gap(found)
             if found.gap < needed or self._solver.largest_norm == np.inf:
                 break
             tol = max(min(needed / 4, tol / _SHARPENING), _SMALLEST_GAP)
-            sharper = self._solver.sharpen(boxes, found, tol, start.intercept)
+            sharper = self._solver.sharpen(boxes, found, tol, last_b)
             if sharper.gap >= found.gap:
                 break
             found = sharper
