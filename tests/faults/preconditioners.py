@@ -71,6 +71,8 @@ FAULTS = [
           "optim/roots.py", "math.sqrt(average.decay)", "average.decay"),
     Fault("step.dense", "repair bends the basis", "optim/roots.py",
           "1.5 * basis - 0.5 *", "1.5 * basis - 0.4999999 *"),
+    Fault("step.dense", "a well-conditioned factor sums its roots, not their squares",
+          "optim/roots.py", "+= values * values", "+= values"),
     Fault("step.dense", "close values merged too eagerly", "optim/rank_one.py",
           "s[j] - s[i] <= NOISE *", "s[j] - s[i] <= 1e-6 *"),
     Fault("step.dense", "Λ_T summed over blocks", "optim/dense.py",

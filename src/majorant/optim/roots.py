@@ -62,9 +62,9 @@ def _from_squares(values: Array, rows: Array) -> tuple[Array, Array] | None:
     lengths = np.sqrt((values * values).sum(axis=-1))
     if not (1 + added <= _SQUARING_LOSS * math.sqrt(size) * values.min(axis=-1) * lengths).all():
         return None
-    sums = transposed(rows) @ rows
-    sums.reshape(len(sums), -1)[:, :: size + 1] += values * values
-    squares, vectors = np.linalg.eigh(sums)
+    sums = (transposed(rows) @ rows).reshape(len(rows), -1)
+    sums[:, :: size + 1] += values * values
+    squares, vectors = np.linalg.eigh(sums.reshape(-1, size, size))
     return scale * np.sqrt(squares), transposed(vectors)
 
 

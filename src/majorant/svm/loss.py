@@ -1,6 +1,7 @@
 """The truncated hinge loss and its convex surrogates, as functions of the residuals 1 − u_i."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,20 +28,28 @@ class TruncatedLoss:
         return at.regulariser + self.value(at.residuals)
 
     def outliers(self, residuals: Array) -> Array:
-        return (residuals > self._cap) & (self.costs > 0)
+        return (residuals > self._cap) & self._costly
 
     def ties(self, residuals: Array) -> Array:
-        return (abs(residuals - self._cap) <= TIE) & (self.costs > 0)
+        return (residuals >= self._cap - TIE) & (residuals <= self._cap + TIE) & self._costly
 
     def clearance(self, residuals: Array) -> float:
         """How near a margin comes to δ."""
-        return float(np.where(self.costs > 0, abs(residuals - self._cap), np.inf).min())
+        return float(np.where(self._costly, abs(residuals - self._cap), np.inf).min())
 
     def surrogate(self, outliers: Array) -> Boxes:
         """It lies above the loss, and touches it wherever these are the outliers."""
         dropped = self.costs * outliers
-        lower = -dropped if self.cccp else np.zeros_like(dropped)
+        lower = -dropped if self.cccp else self._zeros
         return Boxes(self.y, lower, self.costs - dropped, self._cap * float(dropped.sum()))
+
+    @cached_property
+    def _costly(self) -> Array:
+        return self.costs > 0
+
+    @cached_property
+    def _zeros(self) -> Array:
+        return np.zeros_like(self.costs)
 
     @property
     def _cap(self) -> float:

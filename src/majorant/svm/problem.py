@@ -8,6 +8,7 @@ The box [0, C] gives the hinge loss and [0, 0] drops the row. Every box contains
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg.blas import ddot
@@ -48,6 +49,10 @@ class Boxes:
     upper: Array
     constant: float = 0.0
 
+    @cached_property
+    def widths(self) -> Array:
+        return self.upper - self.lower
+
     def value(self, at: Solution) -> float:
         return at.regulariser + self.loss_and_doubt(at.residuals, 0.0)[0] + self.constant
 
@@ -77,16 +82,15 @@ class Boxes:
 
     def best_intercept(self, b: float, residuals: Array, preferred: float, error: float) -> float:
         """Return the b that minimises the loss for this w, as near to `preferred` as possible."""
-        widths = self.upper - self.lower
-        live = widths > 0
-        flat = float(np.finfo(float).eps) * float(live.sum()) ** 0.5 * float(widths.sum())
+        widths, live = self.widths, self.widths > 0
+        flat = float(np.finfo(float).eps) * int(np.count_nonzero(live)) ** 0.5 * float(widths.sum())
         # The slope in b rises by the width of a box at each kink. It nearly always turns close
         # to b, and then the other kinks need no sorting.
         kinks = self.y * residuals
         for reach in (_NEARBY, np.inf):
             ahead = kinks >= -reach
             close = np.flatnonzero(ahead & (kinks <= reach) & live)
-            slope = -float(((widths * (ahead == (self.y > 0)) + self.lower) * self.y).sum())
+            slope = -float((np.where(ahead == (self.y > 0), self.upper, self.lower) * self.y).sum())
             if slope < -flat and slope + widths[close].sum() > flat:
                 break
         order = close[np.argsort(kinks[close])]

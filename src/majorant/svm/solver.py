@@ -90,19 +90,20 @@ def _prepared(
     problem: Problem, record: Record, start: Solution, tol: float, max_steps: int
 ) -> Descent:
     data, alpha = problem.data, np.clip(start.alpha, problem.lower, problem.upper)
-    stiffness = float(np.mean((problem.upper - problem.lower) * data.square_norms))
+    stiffness = float(np.mean(problem.widths * data.square_norms))
+    warm = bool((alpha != 0).any())
     scale = 1 / max(stiffness / _FIRST_STIFFNESS, 1.0)
-    if isinstance(data, HostRows) and _suits_ascent(data, alpha):
+    if isinstance(data, HostRows) and _suits_ascent(data, warm):
         batches = Ascent(problem, data, record, alpha).run(tol, max_steps)
         sigma = suitable_sigma(max(record.gap, tol))
         return Descent(problem, record, alpha, scale * sigma, REACH / sigma, batches)
-    far = not alpha.any() or (data.count > _MANY_ROWS and _lost_its_pulls(alpha, start.alpha))
+    far = not warm or (data.count > _MANY_ROWS and _lost_its_pulls(alpha, start.alpha))
     if far and isinstance(data, HostRows) and (guess := _from_a_sample(problem, data, max_steps)):
         w, b = guess.w, guess.intercept
         record.offer_primal(Point(w, b, data.residuals(problem.y, w, b)))
         alpha = _pulls(problem, record.point.residuals)
         return Descent(problem, record, alpha, scale * _SAMPLED_SIGMA, _WARM_RADIUS)
-    if alpha.any():
+    if warm:
         radius = min(max(_MOVES * start.move, _LEAST_RADIUS), _WARM_RADIUS)
         return Descent(problem, record, alpha, scale * max(WARM_SIGMA, REACH / radius), radius)
     return Descent(problem, record, alpha, scale * _COLD_SIGMA, np.inf)
@@ -110,12 +111,12 @@ def _prepared(
 
 def _lost_its_pulls(alpha: Array, before: Array) -> bool:
     """Whether so many support vectors are dropped that the last solution is a poor guide."""
-    return bool((alpha != before).sum() > _LOST_PULLS * (before != 0).sum())
+    return bool(np.count_nonzero(alpha != before) > _LOST_PULLS * np.count_nonzero(before != 0))
 
 
-def _suits_ascent(data: Rows, alpha: Array) -> bool:
+def _suits_ascent(data: Rows, warm: bool) -> bool:
     """A Newton system costs the square of a row's entries, and a cold start has all rows in it."""
-    costly = data.features > _WIDE or (data.entries > _LONG_ROW * data.count and not alpha.any())
+    costly = data.features > _WIDE or (data.entries > _LONG_ROW * data.count and not warm)
     return bool(costly and data.count > _FEW_ROWS)
 
 
@@ -138,4 +139,4 @@ def _from_a_sample(problem: Problem, data: HostRows, max_steps: int) -> Solution
 def _pulls(problem: Problem, residuals: Array) -> Array:
     """Multipliers that suit these residuals, with a ramp where the hinge has its kink."""
     share = np.clip(0.5 + residuals, 0, 1)
-    return problem.balanced(problem.lower + share * (problem.upper - problem.lower))
+    return problem.balanced(problem.lower + share * problem.widths)

@@ -90,15 +90,21 @@ class Truncation:
         return self._seems_final(stage.outliers, found) and found.gap < self._proving_gap(found)
 
     def _seems_final(self, outliers: Array, found: Solution) -> bool:
-        solved = found.gap <= min(self._solver.tol, _LARGEST_PROVING_GAP)
-        fixed = np.array_equal(self._loss.outliers(found.residuals), outliers)
-        return solved and fixed and not self._loss.ties(found.residuals).any()
+        return (
+            found.gap <= min(self._solver.tol, _LARGEST_PROVING_GAP)
+            and np.array_equal(self._loss.outliers(found.residuals), outliers)
+            and not self._loss.ties(found.residuals).any()
+        )
 
     def _may_be_last(self, outliers: Array, found: Solution) -> bool:
-        strict, ties = self._loss.outliers(found.residuals), self._loss.ties(found.residuals)
-        following = map(_digest, (strict, np.where(ties, outliers, strict)))
+        following = map(_digest, self._sides(outliers, found)[:2])
         repeats = not (self._seen | {_digest(outliers)}).isdisjoint(following)
         return repeats or len(self._seen) + 1 >= self._max_stages
+
+    def _sides(self, outliers: Array, found: Solution) -> tuple[Array, Array, Array]:
+        """The next outliers if tied rows keep their side, the same if they do not, and the ties."""
+        strict, ties = self._loss.outliers(found.residuals), self._loss.ties(found.residuals)
+        return (ties & outliers) | (~ties & strict), strict, ties
 
     def _proving_gap(self, found: Solution) -> float:
         """Below this gap the exact minimiser has the same outliers, and no margin at δ.
@@ -113,9 +119,7 @@ class Truncation:
 
     def _majorize(self, stage: Stage) -> mm.Surrogate[Stage] | None:
         self._seen.add(_digest(stage.outliers))
-        ties = self._loss.ties(stage.solution.residuals)
-        strict = self._loss.outliers(stage.solution.residuals)
-        outliers = np.where(ties, stage.outliers, strict)
+        outliers, strict, ties = self._sides(stage.outliers, stage.solution)
         following = self._solve_if_new(outliers, stage)
         # A tied row on the wrong side of δ keeps the surrogate from quite touching F.
         if following and following.objective > stage.objective and (outliers != strict).any():

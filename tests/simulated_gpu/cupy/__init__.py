@@ -29,10 +29,10 @@ cuda = SimpleNamespace(
 _names = str.split
 # Only functions that CuPy has.
 FUNCTIONS = _names("""
-    abs allclose arange argsort array_equal bincount broadcast_to clip concatenate cumsum diff
-    einsum empty empty_like flatnonzero full full_like isfinite isnan maximum mean minimum ones
-    ones_like kron packbits repeat searchsorted sign split sqrt stack take tile unique where
-    zeros zeros_like linalg.eigh linalg.eigvalsh linalg.norm linalg.qr linalg.svd
+    abs allclose arange argsort array_equal bincount broadcast_to clip concatenate count_nonzero
+    cumsum diff einsum empty empty_like flatnonzero full full_like isfinite isnan maximum mean
+    minimum ones ones_like kron packbits repeat searchsorted sign split sqrt stack take tile unique
+    where zeros zeros_like linalg.eigh linalg.eigvalsh linalg.norm linalg.qr linalg.svd
     lib.stride_tricks.as_strided
 """)
 _METHODS = _names("""
