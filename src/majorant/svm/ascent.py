@@ -6,10 +6,10 @@ constraint Σ α_i y_i = 0 is a penalty, whose multiplier b is updated after eac
 """
 
 import numpy as np
-from scipy.linalg.blas import ddot
 
 from majorant._checks import Array
 from majorant._jit import kernel
+from majorant.svm.passes import inner
 from majorant.svm.problem import Problem
 from majorant.svm.record import Point, Record
 from majorant.svm.rows import HostRows
@@ -31,7 +31,7 @@ class Ascent:
         self._random = np.random.default_rng(0)
         self._penalty = _PENALTY * float(data.square_norms.mean()) or 1.0
         self._w, self._b = problem.dual_w(alpha), record.point.b
-        self._imbalance = ddot(alpha, problem.y)
+        self._imbalance = inner(alpha, problem.y)
 
     def run(self, tol: float, max_batches: int) -> int:
         """Go on while the gap keeps halving. It is measured once a batch; returns their number."""

@@ -1,18 +1,19 @@
 """The Newton direction, by whichever linear solver is cheapest for the shape of the data.
 
-The linear solver calls only SciPy's BLAS, even for a dot product. NumPy ships another, and where
-the two take turns, the idle threads of one spin on the cores that the other needs.
+The factorisations call only SciPy's BLAS. NumPy ships another, and where the two take turns, the
+idle threads of one spin on the cores that the other needs.
 """
 
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg.blas import ddot, dsyr, dsyr2
+from scipy.linalg.blas import dsyr, dsyr2
 from scipy.linalg.lapack import dposv
 from scipy.sparse.linalg import LinearOperator, cg
 
 from majorant._arrays import to_host
 from majorant._checks import Array
+from majorant.svm.passes import inner
 from majorant.svm.rows import Rows
 
 # A factorisation of this order is always affordable, and beyond the second never.
@@ -44,7 +45,7 @@ def newton_direction(
     else:
         solve = _over_rows
     dw = solve(data, free, curvatures, mean, right_side)
-    return dw, -gradient_b / total - ddot(mean, dw)
+    return dw, -gradient_b / total - inner(mean, dw)
 
 
 def _over_features(data: Rows, free: Array, c: Array, mean: Array, right_side: Array) -> Array:
@@ -57,13 +58,13 @@ def _over_features(data: Rows, free: Array, c: Array, mean: Array, right_side: A
 def _over_rows(data: Rows, free: Array, c: Array, mean: Array, right_side: Array) -> Array:
     """(I + AᵀA)⁻¹ = I − Aᵀ(I + AAᵀ)⁻¹A, where A has the rows √c_i x̄_i."""
     products, free, c = data.inner_products(free).T, to_host(free), to_host(c)
-    roots, square = np.sqrt(c), ddot(mean, mean)
+    roots, square = np.sqrt(c), inner(mean, mean)
     sizes = c * (products.diagonal() + square)
     with_mean, ones = data.dot(free, mean) - square / 2, np.ones(len(c))
     products = dsyr2(-1.0, with_mean, ones, lower=True, a=products, overwrite_a=True)
     products *= roots
     products *= roots[:, None]
-    image = roots * (data.dot(free, right_side) - ddot(mean, right_side))
+    image = roots * (data.dot(free, right_side) - inner(mean, right_side))
     weights = roots * _solve_plus_identity(products, sizes, image)
     return np.asarray(right_side - data.combine(free, weights) + weights.sum() * mean)
 
@@ -72,7 +73,6 @@ def _by_conjugate_gradients(
     data: Rows, free: Array, c: Array, mean: Array, right_side: Array
 ) -> Array:
     def product(v: Array) -> Array:
-        # `cg` itself uses NumPy's BLAS.
         weights = c * (data.dot(free, v) - float(mean @ v))  # These sum to zero.
         return np.asarray(v + data.combine(free, weights))
 

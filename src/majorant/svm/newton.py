@@ -8,11 +8,11 @@ its minimum, a is the proximal step from α on the dual. Rows with a_i inside th
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import ddot
 
 from majorant._checks import Array
 from majorant.svm import multipliers
 from majorant.svm.direction import newton_direction
+from majorant.svm.passes import inner
 from majorant.svm.rows import Rows
 
 _MAX_STEPS = 50
@@ -65,7 +65,7 @@ def run_round(
         )
         gradient_w = gradient_w - data.combine(rows, pushes)
         gradient_b -= float(pushes.sum())
-        steepness = ddot(gradient_w, gradient_w) + gradient_b**2 / typical_cost
+        steepness = inner(gradient_w, gradient_w) + gradient_b**2 / typical_cost
         if steps and steepness <= _FORCING * moved:
             return Round(w, b, alpha, steps, finished=True)
         if steps == min(steps_left, _MAX_STEPS):
@@ -75,11 +75,11 @@ def run_round(
             dw, db = newton_direction(data, rows[free], penalties[free], gradient_w, gradient_b)
         else:
             dw, db = -gradient_w, -gradient_b / (sigma * typical_cost)
-        slope = ddot(gradient_w, dw) + gradient_b * db
+        slope = inner(gradient_w, dw) + gradient_b * db
         if not slope < 0:
             return Round(w, b, alpha, steps, finished=True)
         change = y * (data.dot(rows, dw) + db)
-        step = _line_search(slope, ddot(dw, dw), unclipped, change, lower, upper, penalties)
+        step = _line_search(slope, inner(dw, dw), unclipped, change, lower, upper, penalties)
         w, b, gradient_w = w + step * dw, b + step * db, gradient_w + step * dw
         steps += 1
 

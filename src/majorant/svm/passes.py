@@ -4,11 +4,20 @@ import numpy as np
 
 from majorant._checks import Array
 from majorant._intrinsics import add_in_any_order, prefetch
-from majorant._jit import generic_kernel, inlined
+from majorant._jit import generic_kernel, inlined, kernel
 
 # Rows that are visited out of order are fetched this many visits ahead.
 _AHEAD, _CACHE_LINE = 2, 64
 _ONE, _TWO = np.uint64(1), np.uint64(2)
+
+
+@kernel
+def inner(first: Array, second: Array) -> float:
+    """BLAS would wake its threads for a long vector, and they spin through the next passes."""
+    total = 0.0
+    for j in range(len(first)):
+        total = add_in_any_order((total, first[j] * second[j]))
+    return total
 
 
 @generic_kernel

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.blas import ddot
 
 from majorant._checks import Array
 from majorant.svm import multipliers
+from majorant.svm.passes import inner
 from majorant.svm.rows import Rows
 
 # Further from its kink than this many rounding errors, a row's loss has enough digits.
@@ -113,7 +113,7 @@ class Problem(Boxes):
     data: Rows = field(kw_only=True)
 
     def dual(self, alpha: Array, dual_w: Array) -> float:
-        return float(alpha.sum() - ddot(dual_w, dual_w) / 2)
+        return float(alpha.sum() - inner(dual_w, dual_w) / 2)
 
     def dual_w(self, alpha: Array) -> Array:
         return self.data.combine(self.data.all, alpha * self.y)

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import ddot
 
 from majorant._checks import Array
+from majorant.svm.passes import inner
 from majorant.svm.problem import Problem, Solution, relative_gap
 
 
@@ -52,7 +52,7 @@ class Record:
 
     def solution(self, preferred_intercept: float, steps: int) -> Solution:
         problem, (w, b, residuals) = self._problem, self.point
-        offset, error = ddot(problem.data.shift, w), problem.data.margin_error(w, b)
+        offset, error = inner(problem.data.shift, w), problem.data.margin_error(w, b)
         best = problem.best_intercept(b, residuals, preferred_intercept + offset, error)
         # A long shift would leave the residuals with the rounding of the old intercept.
         if abs(best - b) < 1:
@@ -62,10 +62,10 @@ class Record:
         self.point = Point(w, best, residuals)
         value, doubt = self._value_and_doubt(self.point)
         self.ceiling = value + doubt
-        found = Solution(w, best - offset, self.alpha, residuals, ddot(w, w) / 2, error)
+        found = Solution(w, best - offset, self.alpha, residuals, inner(w, w) / 2, error)
         return replace(found, value=value + problem.constant, gap=self.whole_gap, steps=steps)
 
     def _value_and_doubt(self, point: Point) -> tuple[float, float]:
         problem, (w, b, residuals) = self._problem, point
         loss, doubt = problem.loss_and_doubt(residuals, problem.data.margin_error(w, b))
-        return ddot(w, w) / 2 + loss, doubt
+        return inner(w, w) / 2 + loss, doubt

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg.blas import ddot
 
 from majorant._checks import Array
 from majorant.svm.ascent import Ascent
 from majorant.svm.descent import REACH, WARM_SIGMA, Descent, suitable_sigma, typical_move
+from majorant.svm.passes import inner
 from majorant.svm.problem import Boxes, Problem, Solution
 from majorant.svm.record import Point, Record
 from majorant.svm.rows import HostRows, Rows
@@ -35,9 +35,9 @@ class LinearSolver:
         return self.data.largest_norm
 
     def start_at(self, y: Array, w: Array, intercept: float) -> Solution:
-        b = intercept + ddot(self.data.shift, w)
+        b = intercept + inner(self.data.shift, w)
         residuals, error = self.data.residuals(y, w, b), self.data.margin_error(w, b)
-        return Solution(w, intercept, np.zeros_like(y), residuals, ddot(w, w) / 2, error)
+        return Solution(w, intercept, np.zeros_like(y), residuals, inner(w, w) / 2, error)
 
     def solve(self, boxes: Boxes, start: Solution, preferred: float) -> Solution:
         return solve(self._problem(boxes), start, self.tol, self.max_steps, preferred)
@@ -73,7 +73,7 @@ def solve(
     for b in (1.0, -1.0):
         if not (pulling & (y != b)).any():
             return Record(problem, Point(0 * start.w, b, 1 - y * b)).solution(preferred, 0)
-    shifted_intercept = start.intercept + ddot(data.shift, start.w)
+    shifted_intercept = start.intercept + inner(data.shift, start.w)
     record = Record(problem, Point(start.w, shifted_intercept, start.residuals))
     if record.ceiling > float(problem.upper.sum()):
         record.offer_primal(Point(0 * start.w, 0.0, np.ones_like(y)))
