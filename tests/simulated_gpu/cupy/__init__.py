@@ -148,6 +148,7 @@ def _use_the_simulator():
     """The simulator polls a Python thread for each of a block's, so one is far the quickest."""
     from numba import cuda as simulator
     from numba.cuda.simulator.kernel import BlockManager, Dim3, FakeCUDAKernel
+    from numba.cuda.simulator.kernelapi import FakeCUDAShared
 
     from majorant.optim import device, gpu_kernels
 
@@ -160,12 +161,17 @@ def _use_the_simulator():
         this.blockIdx, this.threadIdx, this.syncthreads = Dim3(*block), Dim3(0, 0, 0), lambda: None
         manager._f(*arguments)
 
+    def allocate(shared, *arguments, lock=threading.Lock(), array=FakeCUDAShared.array):  # noqa: B008
+        # Threads that ask at once could each get their own. The kernels have one shared array.
+        with lock:
+            return array(shared, *arguments)
+
     threads = int(os.environ.get("SIMULATED_THREADS", 1))
     if threads == 1:
         BlockManager.run = run_in_this_thread
     else:
         sys.setswitchinterval(1e-5)
-    FakeCUDAKernel.__call__ = launch
+    FakeCUDAKernel.__call__, FakeCUDAShared.array = launch, allocate
     simulator.as_cuda_array = lambda array, sync: array._host
     gpu_kernels.THREADS, gpu_kernels.MOST_BLOCKS, device._FEWEST_BLOCKS = threads, 5, 2
 
