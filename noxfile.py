@@ -1,5 +1,6 @@
 """`nox --list` shows the sessions. Arguments after `--` go to the tool."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -8,15 +9,21 @@ import nox
 nox.options.sessions = ["tests", "verify", "lint"]
 nox.options.default_venv_backend = "venv"
 nox.options.reuse_venv = "yes"
+# Otherwise nox skips a session whose Python it cannot find, and exits with 0.
+nox.options.error_on_missing_interpreters = True
+# An environment made with another Python is made again.
+os.environ["NOX_ENABLE_STALENESS_CHECK"] = "1"
 
 PROJECT = nox.project.load_toml("pyproject.toml")
+
+task = nox.session(python=Path(".python-version").read_text("utf-8").strip())
 
 
 def install(session: nox.Session, *groups: str) -> None:
     session.install("-e", ".", *nox.project.dependency_groups(PROJECT, *groups))
 
 
-@nox.session
+@task
 def verify(session: nox.Session) -> None:
     """Check every law against the library."""
     install(session)
@@ -25,14 +32,14 @@ def verify(session: nox.Session) -> None:
         session.run("majorant", "verify", *session.posargs, env={"NUMBA_CACHE_DIR": cache})
 
 
-@nox.session
+@task
 def tests(session: nox.Session) -> None:
     """Run the unit tests and the planted faults."""
     install(session, "tests")
     session.run("pytest", "--numprocesses=auto", "--dist=worksteal", *session.posargs)
 
 
-@nox.session
+@task
 def lint(session: nox.Session) -> None:
     """Check style, types and the rules on imports."""
     install(session, "lint")
@@ -42,7 +49,7 @@ def lint(session: nox.Session) -> None:
     session.run("lint-imports")
 
 
-@nox.session
+@task
 def bench(session: nox.Session) -> None:
     """Time the library beside its peers."""
     install(session, "bench")
@@ -54,35 +61,35 @@ def bench(session: nox.Session) -> None:
     session.run("pytest", "benchmarks", "--benchmark-quiet", *session.posargs)
 
 
-@nox.session
+@task
 def power(session: nox.Session) -> None:
     """Measure `check` on the zoo of faulty and correct optimizers."""
     install(session)
     session.run("python", "benchmarks/power.py", *session.posargs)
 
 
-@nox.session
+@task
 def survey(session: nox.Session) -> None:
     """Check the optimizers of torch.optim and optax."""
     install(session, "peers")
     session.run("python", "benchmarks/survey.py", *session.posargs)
 
 
-@nox.session
+@task
 def mutation(session: nox.Session) -> None:
     """Count the mutants of the library's numerical core that the laws kill."""
     install(session)
     session.run("python", "benchmarks/mutation.py", *session.posargs)
 
 
-@nox.session
+@task
 def paper(session: nox.Session) -> None:
     """Repeat the experiment of the MM-SVM paper."""
     install(session)
     session.run("python", "benchmarks/paper.py", *session.posargs)
 
 
-@nox.session
+@task
 def growth(session: nox.Session) -> None:
     """Measure how Λ_T grows on random gradients."""
     install(session)

@@ -3,12 +3,12 @@
 import ctypes
 import sys
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 _word_at, _OBJECT_HEADER = ctypes.c_size_t.from_address, object.__basicsize__
 

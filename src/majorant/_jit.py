@@ -13,13 +13,11 @@ from contextlib import suppress
 from functools import cache, wraps
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numba.core.ccallback  # Numba imports it at first use, and a fork just then would hang.
 import numpy as np
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 if vars(numba.core.config)["DISABLE_JIT"]:
     raise ImportError("majorant's kernels cannot run uncompiled; unset NUMBA_DISABLE_JIT")
@@ -28,7 +26,7 @@ if vars(numba.core.config)["DISABLE_JIT"]:
 _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 
 
-def kernel(function: Function, *variant: object) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, *variant: object) -> Function:
     """Compile a loop that runs without the GIL and is always given the same types."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(_named(function, variant))
     with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
@@ -36,7 +34,7 @@ def kernel(function: Function, *variant: object) -> Function:
     return cast(Function, compiled)
 
 
-def generic_kernel(function: Function) -> Function:
+def generic_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `kernel`, for contiguous arrays of several dtypes."""
     variant = cache(lambda *types: kernel(function, *types))
 
@@ -59,12 +57,12 @@ def callback(function: Callable[..., None], signature: Any, *variant: object) ->
         return numba.cfunc(signature, **_OPTIONS)(named)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark scalar code that is compiled into its caller, be it a CPU loop or a CUDA kernel."""
     return cast(Function, numba.njit(inline="always")(function))
 
 
-def portable(function: Function) -> Function:
+def portable[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `inlined`, but left for LLVM to inline, which compiles large callers far sooner."""
     return cast(Function, numba.njit(**_OPTIONS)(function))
 

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,9 +16,9 @@ from majorant._metric import Metric, norm, transposed
 
 __all__ = ["Ball", "Box", "Domain"]
 
-Bound: TypeAlias = ArrayLike | Sequence[Array]
-Limits: TypeAlias = tuple[Array, ...]
-Metrics: TypeAlias = list[Metric] | Callable[[], list[Metric]]
+type Bound = ArrayLike | Sequence[Array]
+type Limits = tuple[Array, ...]
+type Metrics = list[Metric] | Callable[[], list[Metric]]
 """One for each point. Diagonal ones may come as a function, to be built only if needed."""
 
 _EPSILON = float(np.finfo(np.float64).eps)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from majorant._checks import Array, count, number
 
 __all__ = ["AscentError", "Result", "Surrogate", "minimize"]
 
-Point = TypeVar("Point")
 
 # A rise of this many machine epsilons, relative to the objective's terms, passes for rounding.
 _ROUNDING = 2**10
@@ -22,7 +20,7 @@ class AscentError(ArithmeticError):
 
 
 @dataclass(frozen=True)
-class Surrogate(Generic[Point]):
+class Surrogate[Point]:
     """g(·; v): equal to the objective at v, and nowhere below it."""
 
     value: Callable[[Point], float]
@@ -31,7 +29,7 @@ class Surrogate(Generic[Point]):
 
 
 @dataclass(frozen=True)
-class Result(Generic[Point]):
+class Result[Point]:
     point: Point
     history: Array
     """The objective at the start and after each step."""
@@ -39,7 +37,7 @@ class Result(Generic[Point]):
     """False if the run stopped at `max_steps`."""
 
 
-def minimize(
+def minimize[Point](
     objective: Callable[[Point], float],
     majorize: Callable[[Point], Surrogate[Point] | None],
     start: Point,

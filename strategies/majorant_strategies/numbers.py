@@ -2,16 +2,15 @@
 
 import math
 from functools import cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-Array: TypeAlias = NDArray[Any]
-Size: TypeAlias = int | st.SearchStrategy[int]
-Item = TypeVar("Item")
+type Array = NDArray[Any]
+type Size = int | st.SearchStrategy[int]
 
 # Integers make exact ties and singular matrices. Other numbers make rounding errors.
 ENTRY_KINDS = st.sampled_from([st.integers(-4, 4), st.floats(-4, 4)])
@@ -48,7 +47,7 @@ def draw_size(draw: st.DrawFn, name: str, size: Size, at_least: int = 1) -> int:
     return int(value)
 
 
-def draw_list(
+def draw_list[Item](
     draw: st.DrawFn, name: str, items: st.SearchStrategy[Item], size: Size | None, longest: int
 ) -> list[Item]:
     """With no `size` the length is free, which lets the shrinker delete any one item."""

@@ -6,7 +6,7 @@ a twin with the same strides and neighbours, and copies back whatever the call c
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -15,8 +15,6 @@ from scipy import sparse
 from majorant._arrays import to_host
 from majorant_verify.errors import InputError
 from majorant_verify.tolerance import Array
-
-Target = TypeVar("Target", bound=Callable[..., Any])
 
 # The methods whose first argument is data.
 _TAKING_DATA = ("step", "update", "fit", "predict", "decision_function")
@@ -35,7 +33,7 @@ def current() -> str:
     return "numpy" if _cupy is None else "cupy"
 
 
-def on_backend(target: Target) -> Target:
+def on_backend[Target: Callable[..., Any]](target: Target) -> Target:
     """A function or class of the library, for host arrays."""
     return target if _cupy is None else cast(Target, _Bridge(target, []))
 

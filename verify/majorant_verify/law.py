@@ -4,7 +4,7 @@ import pkgutil
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from hypothesis.strategies import SearchStrategy
@@ -12,7 +12,7 @@ from hypothesis.strategies import SearchStrategy
 from majorant_verify.realdata import Dataset
 from majorant_verify.tolerance import Array, Rounded, allowance
 
-Case: TypeAlias = dict[str, Any]
+type Case = dict[str, Any]
 """The keyword arguments of a law's function: numbers, text, arrays, and lists and dicts of them."""
 
 
@@ -44,7 +44,7 @@ class Comparison:
         return excess, allowance(self.left, self.right)
 
 
-Sides: TypeAlias = Iterator[Comparison]
+type Sides = Iterator[Comparison]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from majorant_verify.tolerance import Array, Rounded
 from majorant_verify.trajectory import IN_RANGE
 from majorant_verify.walk import Step, Walk, monotone_trace
 
-Checked: TypeAlias = Generator[Comparison, None, Rounded]
+type Checked = Generator[Comparison, None, Rounded]
 """Yields the comparison of a library result with the oracle's, and returns the result."""
 
 

@@ -7,14 +7,14 @@ dtype, the size of the terms and the conditioning, and no law names a tolerance.
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import mpmath
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-Array: TypeAlias = NDArray[Any]
-Operand: TypeAlias = "Rounded | float | Array"
+type Array = NDArray[Any]
+type Operand = "Rounded | float | Array"
 
 SAFETY = 4.0
 """Bounds are for one order of evaluation. Correct code may use one with more roundings."""

@@ -1,7 +1,7 @@
 """Checks of the parameters and gradients that an optimizer is given."""
 
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -10,7 +10,7 @@ from numpy.ma import MaskedArray
 from majorant._arrays import layout_of, on_device, place_of
 from majorant._checks import Array
 
-Arrays: TypeAlias = Array | Iterable[Array]
+type Arrays = Array | Iterable[Array]
 
 
 def as_list(name: str, arrays: Arrays) -> list[Any]:

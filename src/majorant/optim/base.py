@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, TypeAlias, TypedDict
+from typing import Any, ClassVar, TypedDict
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from majorant.optim.arguments import Arrays, as_list, checked_params
 from majorant.optim.recipe import Recipe
 from majorant.optim.saving import Log, checked_state
 
-Rate: TypeAlias = float | Sequence[float] | Array | Callable[[int], float]
+type Rate = float | Sequence[float] | Array | Callable[[int], float]
 
 STATE_FORMAT = 1
 

@@ -7,7 +7,7 @@ state, which it replaces only if everything is finite.
 import math
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeAlias, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -28,7 +28,7 @@ _LARGEST_BOXED_BLOCK = 1024
 # The state takes in, and so corrects, a drift of its basis before the step would follow it.
 _STEP_NOISE = 16 * NOISE
 
-State: TypeAlias = dict[str, Array]
+type State = dict[str, Array]
 
 
 class _Move(NamedTuple):

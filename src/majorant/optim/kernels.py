@@ -6,7 +6,7 @@ tensors are numbered consecutively, and each call handles a range of those numbe
 
 import math
 from functools import cache
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numba.np.numpy_support import carray
@@ -22,7 +22,7 @@ PARAM, GRAD, MOMENTUM, SQUARES, ENVELOPE, FIRST, SIZE = range(COLUMNS)
 LANES = 4
 """The elements in one wide load on a GPU."""
 
-Mode: TypeAlias = Literal["plain", "tracked", "trial"]
+type Mode = Literal["plain", "tracked", "trial"]
 
 _COEFFICIENTS = len(Coefficients._fields)
 # The energy is summed in float64. In the loop of the rule, that would halve the width of float32's

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from majorant import _checks
 from majorant._checks import Array
 
-KernelFunction: TypeAlias = Callable[[Any, Any], Any]
+type KernelFunction = Callable[[Any, Any], Any]
 
 FORMULAS = ("linear", "rbf", "poly", "sigmoid")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from majorant import _checks
 from majorant._checks import Array
 
-ClassWeight: TypeAlias = Mapping[Any, float] | str | None
+type ClassWeight = Mapping[Any, float] | str | None
 
 _COST_RANGE = (1e-50, 1e50)
 
