@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from majorant_verify.auditing.api import audit
     from majorant_verify.auditing.monitor import Monitor
+    from majorant_verify.benching.api import bench
     from majorant_verify.checking import check, parametrize_with_checks
     from majorant_verify.majorizer import check_majorizer
 else:
     _HOMES = {
         "Monitor": "auditing.monitor",
         "audit": "auditing.api",
+        "bench": "benching.api",
         "check": "checking",
         "check_majorizer": "majorizer",
         "parametrize_with_checks": "checking",
@@ -24,4 +26,4 @@ else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-__all__ = ["Monitor", "audit", "check", "check_majorizer", "parametrize_with_checks"]
+__all__ = ["Monitor", "audit", "bench", "check", "check_majorizer", "parametrize_with_checks"]

@@ -12,6 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from majorant_verify.commands.audit import audit
+from majorant_verify.commands.bench import bench
 from majorant_verify.commands.check import check
 from majorant_verify.commands.common import input_errors
 from majorant_verify.commands.replay import replay
@@ -32,7 +33,7 @@ class _OneLineErrors(TyperGroup):
 app = typer.Typer(
     cls=_OneLineErrors, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
 )
-for command in (verify, laws, check, replay, audit):
+for command in (verify, laws, check, replay, audit, bench):
     app.command()(command)
 
 

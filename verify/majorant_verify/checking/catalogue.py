@@ -1,8 +1,8 @@
 """Every check by its id, in the order that they run."""
 
-from majorant_verify.checking import contracts, preconditioner, stepwise
+from majorant_verify.checking import contracts, preconditioner, stepwise, timed
 
 _COSTLY = ("sizes", "long", "memory", "large")
-_ALL = stepwise.CHECKS + contracts.CHECKS + preconditioner.CHECKS
+_ALL = stepwise.CHECKS + contracts.CHECKS + preconditioner.CHECKS + [timed.CHECK]
 
 CHECKS = {check.id: check for check in sorted(_ALL, key=lambda check: check.id in _COSTLY)}

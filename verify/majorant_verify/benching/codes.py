@@ -1,0 +1,121 @@
+"""The codes that are timed: the subject, and the peers that are named or installed."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from majorant_verify.benching.devices import device_of
+from majorant_verify.benching.workloads import Workload
+from majorant_verify.checking import timed
+from majorant_verify.checking.api import prepared
+from majorant_verify.checking.catalogue import CHECKS
+from majorant_verify.checking.definition import Check
+from majorant_verify.checking.scripts import literal
+from majorant_verify.checking.subject import Hyper, Subject
+from majorant_verify.checking.trial import contiguous
+
+# For each rule: its class in torch, optax and majorant, and how many arrays of state it has.
+_RULES = {
+    "sgd": ("SGD", "sgd", "SGD", 1),
+    "adagrad": ("Adagrad", "adagrad", "AdaGrad", 1),
+    "rmsprop": ("RMSprop", "rmsprop", "RMSProp", 1),
+    "adam": ("Adam", "adam", "Adam", 2),
+    "adamw": ("AdamW", "adamw", "AdamW", 2),
+    "amsgrad": ("Adam", "amsgrad", "AMSGrad", 2),
+}
+# Values at which every term of a rule shows in a few steps.
+_TELLING = {"lr": 0.1, "beta2": 0.5, "eps": 0.01, "weight_decay": 0.1}
+
+
+@dataclass(frozen=True)
+class Peer:
+    """An optimizer with what `check` would need to know of it, and the name of its rows."""
+
+    target: Any
+    options: Mapping[str, Any] = field(default_factory=dict)
+    library: str | None = None
+    variant: str | Iterable[str] | None = None
+    name: str | None = None
+
+
+class Code:
+    """A peer that is ready to run. `like` is the subject, whose hyperparameters it takes."""
+
+    def __init__(
+        self,
+        peer: Peer,
+        spec: Any,
+        kind: str,
+        like: "Code | None" = None,
+        out: Path | None = None,
+        **settings: Any,
+    ) -> None:
+        library = peer.library or Subject(peer.target, peer.options).library.name
+        if kind == "cuda" and library == "numpy" and not peer.library:
+            library = "cupy"
+        self.checker, _ = prepared(
+            peer.target,
+            spec,
+            variant=peer.variant,
+            options=peer.options,
+            library=library,
+            device=kind if library == "torch" else None,
+            out=out or False,
+            **settings,
+        )
+        self.setting = self.checker.setting
+        assert self.setting.spec is not None
+        self.subject, self.spec = self.setting.subject, self.setting.spec
+        self.device = device_of(self.subject.library, kind)
+        options = ", ".join(f"{k}={literal(v) or '…'}" for k, v in self.subject.options.items())
+        self.name = peer.name or self.subject.name + f"({options})" * bool(options)
+        usual = self.spec.values(self.subject, {"momentum": 0.9}) | (like.values if like else {})
+        self.hyper: Hyper = {name: usual[name] for name in self.spec.drawn(self.subject)}
+        self.values = self.spec.values(self.subject, self.hyper)
+        """Every hyperparameter that it is timed with, be it passed or fixed."""
+
+    @property
+    def passes(self) -> int | None:
+        """The reads and writes of an element that a step needs: g, then θ and the state twice."""
+        if self.spec.rule not in _RULES:
+            return None
+        states = _RULES[self.spec.rule][3] - (self.values.get("momentum") == 0)
+        return 3 + 2 * (states + any(name.startswith("max-") for name in self.spec.variant))
+
+    def checks(self, ids: Iterable[str], loads: list[Workload], thorough: bool) -> list[Check]:
+        """Those with these ids, then the one at the sizes to be timed."""
+        telling = self.hyper | {k: v for k, v in _TELLING.items() if k in self.hyper}
+        twice = thorough and not self.subject.library.compiles
+        sized = timed.at_sizes([load.shapes for load in loads], [self.hyper, telling][: 1 + twice])
+        return [*(_on_contiguous_tensors(CHECKS[id]) for id in ids), sized]
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with self.device.current(), self.setting.running(self.setting.dtypes[0]):
+            yield
+
+
+def installed_peers(subject: Code) -> Iterator[Peer]:
+    """The fast paths of the libraries that are here, but for the subject itself."""
+    if (rule := subject.spec.rule) not in _RULES:
+        return
+    torch, optax, ours, _ = _RULES[rule]
+    maximum = {"amsgrad": True} if rule == "amsgrad" else {}
+    # torch has no fused RMSprop.
+    paths = ["foreach"] if rule == "rmsprop" else ["fused", "foreach"]
+    peers = [Peer(f"torch.optim:{torch}", maximum | {path: True}) for path in paths]
+    peers.append(Peer(f"optax:{optax}"))
+    if not subject.subject.comes_from("majorant"):
+        peers.append(Peer(f"majorant:{ours}", {"check_finite": False}))
+    for peer in peers:
+        same = (peer.target, peer.options) == (subject.subject.address, subject.subject.options)
+        if not same and find_spec(peer.target.partition(":")[0].partition(".")[0]):
+            yield peer
+
+
+def _on_contiguous_tensors(check: Check) -> Check:
+    """Only those are timed, so a fault on other layouts does not stand in the way."""
+    return replace(check, draw=lambda *arguments: contiguous(check.draw(*arguments)))
