@@ -1,20 +1,22 @@
-"""Turns pytest-benchmark's timings into a table of ratios against the peers of the same run.
+"""Turns the timings into a table of ratios against the peers of the same run.
 
 A virtual machine's memory speed can halve for seconds at a time. So a benchmark may take several
 short turns with its peers, and a ratio is then the median over the turns.
 """
 
-import ctypes
 import os
 import platform
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
 import pytest
+
+from majorant_verify.benching.devices import host_peak
+from majorant_verify.benching.timer import duration
 
 REPORT = Path(__file__).parents[1] / "reports" / "runs" / "benchmarks.md"
 PACKAGES = ("numpy", "numba", "torch", "optax", "scikit-learn", "liblinear-official")
@@ -39,8 +41,14 @@ class Timing:
 timings = defaultdict(dict)
 
 
-def resident(name):
-    return 1024 * int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+@pytest.fixture
+def record():
+    """Keep a `Timing` of `majorant_verify.benching` for a row of the table."""
+
+    def keep(work, name, timing, peak, least=None):
+        timings[work][name] = Timing(least, None, "", list(timing.turns), peak)
+
+    return keep
 
 
 @pytest.fixture
@@ -50,16 +58,14 @@ def measure(benchmark):
     def run(work, name, function, least=None, seconds=None, note="", rounds=None, memory=True):
         benchmark.group = work
         timing = timings[work].get(name) or Timing(least, seconds, note)
-        if memory := memory and not timing.turns:
-            ctypes.CDLL(None).malloc_trim(0)
-            Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-            before = resident("VmRSS")
-        result = benchmark.pedantic(function, rounds=rounds) if rounds else benchmark(function)
-        if memory:
-            timing.peak = max(resident("VmHWM") - before, 0)
+        timed, results = partial(benchmark.pedantic, rounds=rounds) if rounds else benchmark, []
+        if memory and not timing.turns:
+            timing.peak = host_peak(lambda: results.append(timed(function)))
+        else:
+            results.append(timed(function))
         timing.turns.append(benchmark.stats.stats.median)
         timings[work][name] = timing
-        return result
+        return results[0]
 
     return run
 
@@ -84,10 +90,8 @@ def rows():
 
 
 def cost(timing):
-    seconds = median(timing.turns)
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
     memory = "" if timing.peak is None else f", {timing.peak / 1e6:,.0f} MB"
-    return f"{seconds * scale:.3g} {unit}{memory}"
+    return duration(median(timing.turns)) + memory
 
 
 def table():

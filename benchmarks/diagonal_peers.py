@@ -1,64 +1,24 @@
-"""The diagonal optimizers of each library, as a step and a way to read what it has done."""
+"""Steps that also keep Λ_T and the energy, each as a `Job` and a way to read what it has done."""
 
 from functools import partial
 
 import jax
 import numpy as np
-import optax
 import torch
 
 import majorant as mj
+from majorant_verify.benching.timer import Job
 
 RATE = 1e-3
-METHODS = {
-    "SGD": (
-        partial(mj.SGD, momentum=0.9),
-        partial(torch.optim.SGD, momentum=0.9),
-        partial(optax.sgd, momentum=0.9),
-    ),
-    "AdaGrad": (
-        mj.AdaGrad,
-        torch.optim.Adagrad,
-        partial(optax.adagrad, initial_accumulator_value=0, eps=1e-20),
-    ),
-    "RMSProp": (
-        mj.RMSProp,
-        torch.optim.RMSprop,
-        partial(optax.rmsprop, decay=0.99, eps_in_sqrt=False),
-    ),
-    "Adam": (mj.Adam, torch.optim.Adam, optax.adam),
-    "AdamW": (mj.AdamW, torch.optim.AdamW, partial(optax.adamw, weight_decay=1e-2)),
-    "AMSGrad": (mj.AMSGrad, partial(torch.optim.Adam, amsgrad=True), optax.amsgrad),
-}
 STATE_SIZES = {"SGD": 1, "AdaGrad": 1, "RMSProp": 1, "Adam": 2, "AdamW": 2, "AMSGrad": 3}
 
 
-def with_majorant(method, grads, **options):
+def tracked_with_majorant(method, grads):
     params = [np.zeros_like(grad) for grad in grads]
-    optimizer = METHODS[method][0](params, RATE, **options)
-
-    def results():
-        return [*params, optimizer.variation, optimizer.energy] if "track" in options else params
-
-    return partial(optimizer.step, grads), results
-
-
-def with_torch(method, grads, **options):
-    params = [torch.from_numpy(np.zeros_like(grad)) for grad in grads]
-    for param, grad in zip(params, grads, strict=True):
-        param.grad = torch.tensor(grad)
-    return METHODS[method][1](params, RATE, **options).step, lambda: params
-
-
-def with_optax(method, grads):
-    optimizer = METHODS[method][2](RATE)
-
-    def update(params, state, grads):
-        changes, state = optimizer.update(grads, state, params)
-        return optax.apply_updates(params, changes), state
-
-    step, current = _jitted(update, optimizer.init, grads)
-    return step, lambda: current()[0]
+    options = {"momentum": 0.9} if method == "SGD" else {}
+    optimizer = getattr(mj, method)(params, RATE, check_finite=False, track=True, **options)
+    job = Job(partial(optimizer.step, grads), lambda: None)
+    return job, lambda: [*params, optimizer.variation, optimizer.energy]
 
 
 def tracked_with_jax(method, grads):
@@ -74,8 +34,15 @@ def tracked_with_jax(method, grads):
         rise, q = jax.numpy.stack(rises).max().clip(min=0), jax.numpy.stack(sums).sum()
         return params, (states, t + 1, variation + rise, energy + RATE**2 * q)
 
-    step, current = _jitted(update, init, grads)
-    return step, lambda: [*current()[0], *current()[1][2:]]
+    grads = [jax.numpy.asarray(grad) for grad in grads]
+    params = [jax.numpy.zeros_like(grad) for grad in grads]
+    current, jitted = (params, init(params)), jax.jit(update, donate_argnums=(0, 1))
+
+    def step():
+        nonlocal current
+        current = jitted(*current, grads)
+
+    return Job(step, lambda: jax.block_until_ready(current)), lambda: [*current[0], *current[1][2:]]
 
 
 def tracked_with_torch(method, grads, compiled):
@@ -93,7 +60,7 @@ def tracked_with_torch(method, grads, compiled):
         variation.add_(torch.stack(rises).max().clamp(min=0))
         energy.add_(torch.stack(sums).sum(), alpha=RATE**2)
 
-    return step, lambda: [*params, variation, energy]
+    return Job(step, lambda: None), lambda: [*params, variation, energy]
 
 
 def _in_place(method, t, param, grad, state):
@@ -124,16 +91,3 @@ def _tracked(xp, method, t, param, grad, state):
             last = xp.sqrt(state[1] * (1 / (1 - 0.999 ** (t - 1 * started)))) + 1e-8 * started
     scaled, kept = direction / height, param * (1 - 1e-2 * RATE) if method == "AdamW" else param
     return kept - RATE * scaled, following, (height - last).max(), (direction * scaled).sum()
-
-
-def _jitted(update, init, grads):
-    grads = [jax.numpy.asarray(grad) for grad in grads]
-    params = [jax.numpy.zeros_like(grad) for grad in grads]
-    current, update = (params, init(params)), jax.jit(update, donate_argnums=(0, 1))
-
-    def step():
-        nonlocal current
-        current = update(*current, grads)
-        current[0][-1].block_until_ready()
-
-    return step, lambda: current

@@ -98,10 +98,8 @@ class Bench:
         self._loads, self._turns, self._threshold = workloads(sizes, kind), turns, threshold
         self._ids = [checks] if isinstance(checks, str) else list(checks)
 
-        own, common = (
-            Peer(subject, options or {}, library, variant),
-            {"dtypes": [dtype], "refuses": refuses},
-        )
+        own = Peer(subject, options or {}, library, variant)
+        common: dict[str, Any] = {"dtypes": [dtype], "refuses": refuses}
         draft = Code(own, spec, kind, seed=seed, checks=self._ids or None, **common)
         folder = None if out is False else _usual_folder(draft) if out is None else Path(out)
         seed = draft.checker.report.seed
@@ -110,7 +108,7 @@ class Bench:
             return Code(peer, spec, kind, like, out, seed=seed, **common)
 
         self._subject = first = code(own, None, folder)
-        self._optional = lambda peer: code(peer, first, None)
+        self._code = code
         self._named, self._finds_peers = [first], against is None
         for peer in _peers(against):
             self._named.append(made := code(peer, first, folder))
@@ -157,7 +155,7 @@ class Bench:
         codes = []
         for peer in installed_peers(self._subject):
             try:
-                code = self._optional(peer)
+                code = self._code(peer, self._subject, None)
             except InputError as error:
                 self.report.remarks.append(f"Left out {peer.target}: {error}.")
                 continue

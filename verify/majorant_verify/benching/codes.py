@@ -74,7 +74,7 @@ class Code:
         self.name = peer.name or self.subject.name + f"({options})" * bool(options)
         usual = self.spec.values(self.subject, {"momentum": 0.9}) | (like.values if like else {})
         self.hyper: Hyper = {name: usual[name] for name in self.spec.drawn(self.subject)}
-        self.values = self.spec.values(self.subject, self.hyper)
+        self.values: Hyper = self.spec.values(self.subject, self.hyper)
         """Every hyperparameter that it is timed with, be it passed or fixed."""
 
     @property
@@ -98,15 +98,18 @@ class Code:
             yield
 
 
+def torch_paths(rule: str) -> dict[str, Peer]:
+    maximum = {"amsgrad": True} if rule == "amsgrad" else {}
+    paths = ["foreach"] if rule == "rmsprop" else ["fused", "foreach"]  # It has no fused RMSprop.
+    return {path: Peer(f"torch.optim:{_RULES[rule][0]}", maximum | {path: True}) for path in paths}
+
+
 def installed_peers(subject: Code) -> Iterator[Peer]:
     """The fast paths of the libraries that are here, but for the subject itself."""
     if (rule := subject.spec.rule) not in _RULES:
         return
-    torch, optax, ours, _ = _RULES[rule]
-    maximum = {"amsgrad": True} if rule == "amsgrad" else {}
-    # torch has no fused RMSprop.
-    paths = ["foreach"] if rule == "rmsprop" else ["fused", "foreach"]
-    peers = [Peer(f"torch.optim:{torch}", maximum | {path: True}) for path in paths]
+    _, optax, ours, _ = _RULES[rule]
+    peers = list(torch_paths(rule).values())
     peers.append(Peer(f"optax:{optax}"))
     if not subject.subject.comes_from("majorant"):
         peers.append(Peer(f"majorant:{ours}", {"check_finite": False}))

@@ -4,9 +4,9 @@ import ctypes
 import os
 import platform
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -16,7 +16,6 @@ import numpy as np
 
 from majorant_verify.benching.timer import Call, Job
 from majorant_verify.checking.libraries import Library, Stepper
-from majorant_verify.checking.timed import filled
 from majorant_verify.errors import InputError
 
 DEVICES = ("cpu", "cuda")
@@ -79,26 +78,13 @@ class Device:
         made: list[Any] = []
         return self.peak(lambda: made.extend(start())), self.peak(self.step(*made))
 
-    @contextmanager
-    def copying(self, elements: int) -> Iterator[Job]:
-        """A copy of so many float32 elements."""
-        home = Library() if self.kind == "cpu" else self.library
-        source, target = (filled(home, _noise(), (elements,)) for _ in range(2))
-        if self.kind != "cpu":
-            yield self._copy(source, target)
-            return
+    def copy(self, source: Any, target: Any) -> Job:
+        """The quickest copy of an array. On the CPU both are NumPy's."""
         # One thread cannot use all the bandwidth that a threaded step can.
-        threads = (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
+        threads = getattr(os, "process_cpu_count", os.cpu_count)() or 1
+        pool = ThreadPoolExecutor(threads)  # Its threads end when it is dropped.
         parts = np.array_split(target, threads), np.array_split(source, threads)
-        with ThreadPoolExecutor(threads) as pool:
-            yield Job(lambda: list(pool.map(np.copyto, *parts)), lambda: None)
-
-    def _copy(self, source: Any, target: Any) -> Job:
-        return Job(partial(target.__setitem__, ..., source), self.wait)
+        return Job(lambda: list(pool.map(np.copyto, *parts)), lambda: None)
 
 
 class _CuPy(Device):
@@ -127,6 +113,10 @@ class _CuPy(Device):
 
     def release(self) -> None:
         self._cupy.get_default_memory_pool().free_all_blocks()
+
+    def copy(self, source: Any, target: Any) -> Job:
+        # This is the driver's copy. An assignment would launch a slower kernel.
+        return Job(partial(self._cupy.copyto, target, source), self.wait)
 
 
 class _Torch(Device):
@@ -158,6 +148,9 @@ class _TorchCuda(_Torch):
 
     def release(self) -> None:
         self._cuda.empty_cache()
+
+    def copy(self, source: Any, target: Any) -> Job:
+        return Job(partial(target.copy_, source), self.wait)
 
 
 class _Jax(Device):
@@ -193,7 +186,9 @@ class _Jax(Device):
         passing = plan.temp_size_in_bytes + plan.output_size_in_bytes - plan.alias_size_in_bytes
         return passing + sum(leaf.nbytes for leaf in self._jax.tree.leaves(stepper.state)), passing
 
-    def _copy(self, source: Any, target: Any) -> Job:
+    def copy(self, source: Any, target: Any) -> Job:
+        if self.kind == "cpu":
+            return super().copy(source, target)
         last = [target]
         return Job(lambda: last.__setitem__(0, source.copy()), lambda: last[0].block_until_ready())
 
@@ -204,7 +199,3 @@ def device_of(library: Library, kind: str) -> Device:
     if library.name != "optax" and library.name != (needed := "numpy" if kind == "cpu" else "cupy"):
         raise InputError(f"{library.name} does not run on {kind}; {needed} does")
     return {"numpy": Device, "cupy": _CuPy, "optax": _Jax}[library.name](library, kind)
-
-
-def _noise() -> Any:
-    return np.random.default_rng(0).standard_normal(4099, np.float32)

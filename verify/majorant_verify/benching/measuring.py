@@ -1,7 +1,7 @@
 """Times one step of each code on one list of tensors, and a copy on the same device."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from majorant_verify.benching.codes import Code
 from majorant_verify.benching.results import Bandwidth, Part, Row
 from majorant_verify.benching.timer import Call, Job, in_turns
 from majorant_verify.benching.workloads import Workload
-from majorant_verify.checking.libraries import Stepper
+from majorant_verify.checking.libraries import Library, Stepper
 from majorant_verify.checking.timed import as_timed, filled
 
 _RANDOM = 1_048_573
@@ -28,9 +28,11 @@ def measured(codes: list[Code], load: Workload, seed: int, turns: int) -> Part:
     for code in codes:
         jobs[code.name], memory[code.name] = _started(code, load, seed)
     copied = int(np.clip(load.elements, *_COPIED))
+    home = Library() if codes[0].device.kind == "cpu" else codes[0].subject.library
+    noise = np.random.default_rng(seed).standard_normal(4099, np.float32)
+    copy = codes[0].device.copy(*(filled(home, noise, (copied,)) for _ in range(2)))
     # The copy takes turns too, since a virtual machine's memory changes speed within seconds.
-    with codes[0].device.copying(copied) as copy:
-        timings = in_turns(jobs | {"": copy}, turns=turns)
+    timings = in_turns(jobs | {"": copy}, turns=turns)
     size = load.elements * np.dtype(codes[0].setting.dtypes[0]).itemsize
     rows = [
         Row(c.name, timings[c.name], c.passes and c.passes * size, *memory[c.name]) for c in codes
@@ -70,6 +72,8 @@ def _alternating(
 ) -> Call:
     if len(gradients) == 1:
         return repeat(stepper, gradients[0])
-    stretches = ([partial(stepper.step, g), *[repeat(stepper, g)] * _STRETCH] for g in gradients)
-    calls = itertools.cycle(itertools.chain(*stretches))
+    stretches: Iterable[list[Call]] = (
+        [partial(stepper.step, g), *[repeat(stepper, g)] * _STRETCH] for g in gradients
+    )
+    calls = itertools.cycle(call for stretch in stretches for call in stretch)
     return lambda: next(calls)()
