@@ -237,6 +237,18 @@ def test_a_worker_is_killed_midway_and_nothing_is_lost(local, tmp_path, monkeypa
     _, case = casefile.load(tmp_path / results(tmp_path)[FALSE_CLAIM]["counterexample"])
     assert judge(all_laws()[FALSE_CLAIM], case).status == "fails"
 
+    def draws_from_the_global_generator():
+        import random
+
+        from dask.sizeof import sizeof  # The worker's event loop calls it all the time.
+
+        before = random.getstate()
+        sizeof(list(range(100)))
+        return random.getstate() != before
+
+    with Client(local) as client:
+        assert list(client.run(draws_from_the_global_generator).values()) == [False]
+
     monkeypatch.setattr(cluster, "source_digest", lambda: "of an edited tree")
     plan = runner.Plan(PROFILES["quick"], 0, None, "numpy")
     with (

@@ -40,6 +40,7 @@ def test_a_refutation_is_printed_saved_and_replayed(tmp_path):
     report = json.loads((tmp_path / "my run" / "report.json").read_text(encoding="utf-8"))
     [result] = report["laws"]
     assert (run.returncode, report["format"], result["verdict"]) == (0, 1, "refuted")
+    assert run.stderr == ""
     assert {"id", "verdict", "cases", "tightness", "seconds", "counterexample"} <= set(result)
     for text in (f"Seed {report['seed']}", "Λ_T ≤ tr(H_T)", "H = [", "left  =", "right ="):
         assert text in run.stdout

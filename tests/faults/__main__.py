@@ -7,7 +7,7 @@ from pathlib import Path
 from majorant_verify import casefile
 from majorant_verify.law import all_laws
 from majorant_verify.realdata import default_dataset
-from majorant_verify.report import Report, save_report
+from majorant_verify.report import Report, report_text
 from majorant_verify.search import PROFILES, check_law
 
 report = Report(0, "release", "default", [])
@@ -21,4 +21,4 @@ for law in map(all_laws().get, sys.argv[1:]):
         result.counterexample = f"{law.id}.json"
         casefile.save(Path(result.counterexample), law.id, result.found)
     report.laws.append(result)
-save_report(Path(), report.document())
+Path("report.json").write_text(report_text(report.document()), "utf-8")

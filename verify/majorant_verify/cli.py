@@ -6,19 +6,30 @@ A subcommand imports what it needs when it is called, so that help and a wrong c
 import sys
 from contextlib import nullcontext
 from importlib import metadata
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from majorant_verify.commands.audit import audit
+from majorant_verify import folders
+from majorant_verify.commands.audit import AUDITS, audit
 from majorant_verify.commands.check import check
-from majorant_verify.commands.common import input_errors
+from majorant_verify.commands.common import input_errors, named_folder
 from majorant_verify.commands.replay import replay
-from majorant_verify.commands.verify import laws, verify
+from majorant_verify.commands.verify import RUNS, laws, verify
+
+# What each command writes into its folder, and where that is if the seed names it.
+_WRITTEN: dict[str, tuple[folders.Outputs, Path | None]] = {
+    "verify": (folders.VERIFY, RUNS),
+    "check": (folders.REPORTS, None),
+    "audit": (folders.AUDIT, AUDITS),
+}
 
 
-class _OneLineErrors(TyperGroup):
+class _Commands(TyperGroup):
+    """Gives a wrong call one line, and lets no earlier verdict outlive it."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         # With no arguments the error is the help.
         with input_errors() if args else nullcontext():
@@ -28,9 +39,16 @@ class _OneLineErrors(TyperGroup):
         with input_errors():
             return super().invoke(ctx)
 
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] in _WRITTEN and "--help" not in args:
+            outputs, by_seed = _WRITTEN[args[0]]
+            if folder := named_folder(args[1:], by_seed):
+                ctx.with_resource(folders.claimed(folder, outputs))
+        return super().resolve_command(ctx, args)
+
 
 app = typer.Typer(
-    cls=_OneLineErrors, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+    cls=_Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
 )
 for command in (verify, laws, check, replay, audit):
     app.command()(command)

@@ -3,6 +3,8 @@
 import hashlib
 import logging
 import pickle
+import random
+import sys
 import threading
 import time
 import warnings
@@ -11,6 +13,7 @@ from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
+from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any
 
@@ -108,9 +111,26 @@ def source_digest() -> str:
 def work_on(unit: bytes, worker: Any) -> bytes | str:
     try:
         with _ONE_AT_A_TIME:
+            _give_dask_its_own_random()
             return pickle.dumps(work(pickle.loads(unit), worker.local_directory))
     except InputError as error:
         return f"on the worker at {worker.address}, {error}"
+
+
+@cache
+def _give_dask_its_own_random() -> None:
+    """Hypothesis seeds and watches the global generator, which Dask's threads would draw from."""
+    spec = random.__spec__
+    assert spec is not None
+    assert spec.loader is not None
+    spec.loader.exec_module(own := module_from_spec(spec))
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] in ("dask", "distributed", "tornado"):
+            for key, value in list(vars(module).items()):
+                if value is random:
+                    setattr(module, key, own)
+                elif key in random.__all__ and value is getattr(random, key):
+                    setattr(module, key, getattr(own, key))
 
 
 def _task(digest: str) -> Callable[[bytes], bytes | str]:

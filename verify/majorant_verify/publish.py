@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from majorant_verify import junit, pages
-from majorant_verify.report import save_report, write_atomically, writing
+from majorant_verify.folders import write_together, writing
+from majorant_verify.report import report_text
 from majorant_verify.summary import Summary
 
 
@@ -15,7 +16,10 @@ def publish(folder: Path, document: dict[str, Any], summary: Summary) -> None:
         for entry in summary.entries
         if not entry.finished
     ]
+    texts = {
+        "report.html": pages.render("report.html", run=summary),
+        "junit.xml": junit.document(summary),
+        "report.json": report_text(document | {"command": summary.rerun, "unfinished": unfinished}),
+    }
     with writing(folder):
-        write_atomically(folder / "junit.xml", junit.document(summary))
-        save_report(folder, document | {"command": summary.rerun, "unfinished": unfinished})
-        write_atomically(folder / "report.html", pages.render("report.html", run=summary))
+        write_together(folder, texts)

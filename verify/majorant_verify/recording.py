@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from majorant_verify import casefile, display
+from majorant_verify.folders import writing
 from majorant_verify.law import Law
 from majorant_verify.publish import publish
-from majorant_verify.report import LawResult, Report, versions, writing
+from majorant_verify.report import LawResult, Report, versions
 from majorant_verify.summary import Entry, Evidence, Summary
 
 _SECONDS_BETWEEN_COUNTS = 5

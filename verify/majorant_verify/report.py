@@ -1,10 +1,7 @@
 """The results of a run, and `report.json`."""
 
 import json
-import os
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from fnmatch import fnmatchcase
@@ -13,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from majorant_verify.errors import InputError
+from majorant_verify.folders import write_together
 from majorant_verify.judge import Failure
 from majorant_verify.law import Case, Law
 
@@ -107,25 +104,12 @@ class Report:
         return law.verdict is Verdict.SKIPPED and allowed
 
 
-def save_report(folder: Path, document: dict[str, Any]) -> None:
-    text = json.dumps({"format": FORMAT} | document, indent=2, ensure_ascii=False)
-    write_atomically(folder / "report.json", text + "\n")
-
-
-@contextmanager
-def writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}; see --out") from None
+def report_text(document: dict[str, Any]) -> str:
+    return json.dumps({"format": FORMAT} | document, indent=2, ensure_ascii=False) + "\n"
 
 
 def write_atomically(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    # A file name may hold a lone surrogate, whose escape is also that of JSON.
-    draft.write_text(text, encoding="utf-8", errors="backslashreplace")
-    draft.replace(path)
+    write_together(path.parent, {path.name: text})
 
 
 @cache

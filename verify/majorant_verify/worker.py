@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 
+from hypothesis import find, settings, strategies
 from hypothesis.configuration import set_hypothesis_home_dir
 from threadpoolctl import threadpool_limits
 
@@ -62,6 +63,8 @@ def _prepare(scratch: str) -> None:
         for module in pkgutil.walk_packages(import_module(name).__path__, f"{name}."):
             if not module.name.startswith(_NOT_IMPORTED):
                 import_module(module.name)
+    # On first use Hypothesis asks the collector who holds its generator, which a freeze would hide.
+    find(strategies.booleans(), bool, settings=settings(database=None))
     # The collector would otherwise walk through all of those modules again and again.
     gc.freeze()
     # The order of a threaded BLAS sum would reach the search through the tightness it steers by.

@@ -22,15 +22,16 @@ from majorant_verify.auditing.training import Course, Stopped, Training
 from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.subject import USUAL, Hyper, Subject
 from majorant_verify.errors import InputError
+from majorant_verify.folders import AUDIT, claims_out
 from majorant_verify.law import NotApplicable
 from majorant_verify.realdata import default_dataset, read_libsvm
-from majorant_verify.report import writing
 from majorant_verify.tolerance import Array
 
 # A run holds about a dozen float64 arrays of steps × features.
 _MOST_NUMBERS = 2**25
 
 
+@claims_out(AUDIT)
 def audit(
     subject: Any,
     data: str | PathLike[str] | None = None,
@@ -80,10 +81,6 @@ def audit(
                     f"{name} can be at most {most:,} with {problem.shape[1]:,} features, to fit "
                     "in memory; lower it, or keep fewer features"
                 )
-        if out is not None:
-            # A folder that cannot be made should not cost the whole audit.
-            with writing(Path(out)):
-                Path(out).mkdir(parents=True, exist_ok=True)
         plan = Plan(problem, rate, int(steps), int(runs), int(batch), int(seed))
         result = _Auditor(setting, plan).result()
     if out is not None:

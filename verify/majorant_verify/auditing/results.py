@@ -15,7 +15,8 @@ from majorant_verify.auditing.estimates import Estimate, estimate
 from majorant_verify.auditing.growth import CAVEAT, Growth, growth_of
 from majorant_verify.auditing.history import History
 from majorant_verify.auditing.problem import PENALTY, Problem
-from majorant_verify.report import versions, write_atomically, writing
+from majorant_verify.folders import AUDIT, claimed, write_together, writing
+from majorant_verify.report import versions
 from majorant_verify.tolerance import Array
 
 FORMAT = 1
@@ -185,15 +186,11 @@ class Audit:
         # Matplotlib is slow to load, and only the page needs it.
         page = import_module("majorant_verify.auditing.page").page(self)
         document = json.dumps(_plain(self._document()), indent=1, ensure_ascii=False)
-        with writing(folder):
-            write_atomically(folder / "audit.json", document + "\n")
-            write_atomically(folder / "audit.html", page)
-            if self.schedule:
-                rates = "".join(f"{rate!r}\n" for rate in self.schedule.rates.tolist())
-                write_atomically(folder / "schedule.txt", rates)
-            else:
-                # An earlier audit's schedule would pass for this one's.
-                (folder / "schedule.txt").unlink(missing_ok=True)
+        texts = {"audit.json": document + "\n", "audit.html": page}
+        if self.schedule:
+            texts["schedule.txt"] = "".join(f"{rate!r}\n" for rate in self.schedule.rates.tolist())
+        with claimed(folder, AUDIT), writing(folder):
+            write_together(folder, texts)
         return folder / "audit.html"
 
     def _violated(self) -> list[Bound]:

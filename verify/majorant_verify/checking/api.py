@@ -17,9 +17,11 @@ from majorant_verify.checking.specs import chosen
 from majorant_verify.checking.subject import Subject
 from majorant_verify.checking.trial import DEFAULT_DTYPES
 from majorant_verify.errors import InputError
+from majorant_verify.folders import REPORTS, claims_out
 from majorant_verify.report import Verdict
 
 
+@claims_out(REPORTS)
 def check(
     subject: Any, spec: str | Callable[..., Any] | None = None, **settings: Any
 ) -> CheckReport:

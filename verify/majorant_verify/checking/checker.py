@@ -15,6 +15,7 @@ from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.shrinking import shrunk
 from majorant_verify.checking.summarising import summarised
 from majorant_verify.checking.trial import KINDS, Trial
+from majorant_verify.folders import REPORTS, claimed, claimed_or_subfolder, writing
 from majorant_verify.law import NotApplicable, Undecided
 from majorant_verify.publish import publish
 from majorant_verify.report import (
@@ -22,7 +23,6 @@ from majorant_verify.report import (
     LawResult,
     Verdict,
     versions,
-    writing,
 )
 
 SHRINK_SECONDS = 5.0
@@ -40,7 +40,15 @@ class Checker:
 
     def run(self, checks: list[Check], write_report: bool = True) -> Iterator[LawResult]:
         """Yield each result once it is saved, so that a subject which crashes loses none."""
+        folder = self._folder
+        if folder is None or not write_report:
+            yield from self._run(checks, write_report)
+            return
+        claim = claimed_or_subfolder if folder == default_folder(self.setting) else claimed
+        with claim(folder, REPORTS) as self.report.folder:
+            yield from self._run(checks, write_report)
 
+    def _run(self, checks: list[Check], write_report: bool) -> Iterator[LawResult]:
         def save() -> None:
             if write_report:
                 self._save(checks)
@@ -101,7 +109,7 @@ class Checker:
         return confirmed if confirmed.mismatch else found
 
     def _save(self, checks: list[Check]) -> None:
-        if self._folder is None:
+        if (folder := self.report.folder) is None:
             return
         report, packages = self.report, self.setting.subject.library.packages
         names = ("ok", "complete", "seed", "matches", "positive", "monotone", "bounds")
@@ -109,7 +117,7 @@ class Checker:
         document["versions"] = versions(("majorant", "numpy", *packages))
         document["laws"] = [result.record() for result in report.results]
         summary = summarised(report, self.setting, checks, document["versions"])
-        publish(self._folder, document, summary)
+        publish(folder, document, summary)
 
     def _trials(self, check: Check) -> Iterator[Trial]:
         count = check.count(self.setting)
@@ -131,7 +139,10 @@ class Checker:
             with writing(self._folder):
                 saved.save(self._folder, self.setting, finding)
             assert finding.counterexample is not None
-            result.counterexample = finding.counterexample.relative_to(self._folder).as_posix()
+            place = self.report.folder or self._folder
+            result.counterexample = finding.counterexample.relative_to(
+                place, walk_up=True
+            ).as_posix()
 
 
 def finding_of(setting: Setting, check: Check, found: Result) -> Finding:

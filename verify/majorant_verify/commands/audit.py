@@ -18,6 +18,8 @@ from majorant_verify.commands.common import (
 )
 from majorant_verify.text import printable
 
+AUDITS = Path(".majorant", "audits")
+
 
 def audit(
     subject: Annotated[
@@ -54,7 +56,7 @@ def audit(
     from majorant_verify.auditing import api
 
     seed = secrets.randbelow(2**32) if seed is None else seed
-    folder = out or Path(".majorant", "audits", str(seed))
+    folder = out or AUDITS / str(seed)
     import_from_here()
     result = api.audit(
         subject,

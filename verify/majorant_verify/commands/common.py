@@ -1,5 +1,6 @@
 """The options and the error handling that the subcommands share."""
 
+import argparse
 import ast
 import signal
 import sys
@@ -36,6 +37,19 @@ Backend = Annotated[BackendName, typer.Option("--backend", help="Where the libra
 def import_from_here() -> None:
     """As `python -m` would, but without hiding an installed package."""
     sys.path.append(str(Path.cwd()))
+
+
+def named_folder(arguments: list[str], by_seed: Path | None) -> Path | None:
+    """The folder that a command line names, whatever else is wrong with it."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for option in ("--out", "--seed"):
+        parser.add_argument(option, nargs="?")
+    given, _ = parser.parse_known_args(arguments)
+    if given.out is not None:
+        return Path(given.out)
+    if by_seed and given.seed and given.seed.isdecimal():
+        return by_seed / str(int(given.seed))
+    return None
 
 
 def parse_options(assignments: list[str] | None) -> dict[str, Any]:

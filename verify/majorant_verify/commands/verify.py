@@ -14,6 +14,8 @@ import typer
 from majorant_verify.commands.common import Backend, BackendName, Seed, exit_with, interruptible
 from majorant_verify.errors import InputError
 
+RUNS = Path("reports", "runs")
+
 
 class ProfileName(StrEnum):
     quick = "quick"
@@ -64,7 +66,7 @@ def verify(
     from majorant_verify.search import PROFILES
 
     seed = secrets.randbelow(2**32) if seed is None else seed
-    folder, large = out or Path("reports", "runs", str(seed)), backend_name == "cupy" and not law
+    folder, large = out or RUNS / str(seed), backend_name == "cupy" and not law
     selected = verifying.matching("--law", law or ["*"])
     verifying.matching("--allow-skip", allow_skip or [], [verifying.LARGE.id])
     backend.use(backend_name)
