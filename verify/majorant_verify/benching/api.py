@@ -11,7 +11,7 @@ import gc
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -27,7 +27,8 @@ from majorant_verify.benching.timer import TURNS
 from majorant_verify.benching.workloads import Sizes, workloads
 from majorant_verify.checking.checker import default_folder
 from majorant_verify.errors import InputError
-from majorant_verify.report import LawResult, Verdict, versions, write_atomically, writing
+from majorant_verify.folders import BENCH, claimed, write_together, writing
+from majorant_verify.report import LawResult, Verdict, versions
 
 FIRST_CHECKS = ("reference", "inputs", "long")
 THRESHOLD = 0.1
@@ -52,8 +53,9 @@ def bench(subject: Any, spec: str | Callable[..., Any], **settings: Any) -> Benc
         threshold: the share by which a step may be slower than there.
         out: where the files go; by default under `.majorant`. False: nowhere.
     """
-    run = Bench(subject, spec, **settings)
-    run.run()
+    with _claimed(settings.get("out"), settings.get("baseline")):
+        run = Bench(subject, spec, **settings)
+        run.run()
     return run.report
 
 
@@ -118,24 +120,22 @@ class Bench:
         self.report = BenchReport(*facts, seed, first.values, folder)
         self._refuse_what_cannot_fit()
         self._plots: dict[str, list[page.Plot]] = {}
-        self._earlier = {}
+        self._baseline, self._earlier = baseline, {}
         if baseline is not None:
-            if folder and Path(baseline).resolve() == (folder / "bench.json").resolve():
-                raise InputError(f"this run would overwrite the baseline {baseline}; see --out")
             self._earlier = benchfile.baseline(Path(baseline), self.report, self._loads)
 
     def run(self, show: Callable[[str], object] = lambda _: None) -> None:
         """Each part is saved, then shown, so that a crash or an interrupt loses none."""
         codes = list(self._named)
-        self._save(codes)
-        if all(self._passes(code, show) for code in codes):
-            codes += self._working_peers() if self._finds_peers else []
-            with ExitStack() as stack:
+        with _claimed(self.report.folder, self._baseline), ExitStack() as stack:
+            self._save(codes)
+            if all(self._passes(code, show) for code in codes):
+                codes += self._working_peers() if self._finds_peers else []
                 for code in codes:
                     stack.enter_context(code.running())
                 self._time(codes, show)
-        self.report.complete = True
-        self._save(codes)
+            self.report.complete = True
+            self._save(codes)
 
     def _passes(self, code: Code, show: Callable[[str], object]) -> bool:
         subject, checker = code is self._subject, code.checker
@@ -217,9 +217,13 @@ class Bench:
         packages = [name for code in codes for name in code.subject.library.packages]
         report.versions = versions(("majorant", "numpy", *packages))
         if folder := report.folder:
+            html = page.page(report, self._plots)
             with writing(folder):
-                write_atomically(folder / "bench.json", benchfile.text(report))
-                write_atomically(folder / "bench.html", page.page(report, self._plots))
+                write_together(folder, {"bench.html": html, "bench.json": benchfile.text(report)})
+
+
+def _claimed(out: Any, baseline: Any) -> AbstractContextManager[object]:
+    return claimed(Path(out), BENCH, [baseline] if baseline else []) if out else nullcontext()
 
 
 def _peers(against: Any) -> list[Peer]:
