@@ -118,6 +118,9 @@ class Bench:
                 made.name += ", again"
         facts = first.name, str(first.spec), first.setting.dtypes[0], kind, first.device.name()
         self.report = BenchReport(*facts, seed, first.values, folder)
+        for other in self._named[1:]:
+            if differences := self._differences(other):
+                self.report.remarks.append(f"{other.name} is timed with {differences}.")
         self._refuse_what_cannot_fit()
         self._plots: dict[str, list[page.Plot]] = {}
         self._baseline, self._earlier = baseline, {}
@@ -168,12 +171,14 @@ class Bench:
             self.report.remarks.append("No installed peer fits; name one with --against.")
         return codes
 
+    def _differences(self, peer: Code) -> str:
+        ours = self._subject.values
+        return ", ".join(f"{k}={v:g}" for k, v in peer.values.items() if v != ours[k])
+
     def _objection(self, peer: Code) -> str | None:
         """Nobody asked for this peer, so its faults are neither shrunk nor failures."""
-        if other := [
-            name for name, value in peer.values.items() if value != self._subject.values[name]
-        ]:
-            return f"it cannot be given the same {other[0]}"
+        if differences := self._differences(peer):
+            return f"it would have {differences}"
         [check] = peer.checks((), self._loads, thorough=False)
         result = LawResult(check.id, Verdict.HOLDS)
         with peer.running():

@@ -59,7 +59,7 @@ def _parsed(text: str) -> list[Shape]:
         if not (match := _TENSORS.fullmatch(part.strip())):
             examples = "small, large, many, 1e6, 768x3072 or 12*768x3072,768"
             raise InputError(f"a size is like {examples}; got {text!r}")
-        # Read as one tensor of a million, this would be three; as three, it is seldom meant.
+        # Otherwise 1,000 would be two tensors.
         if re.search(r"(?<![0-9e])0", part):
             raise InputError(
                 f"no number of a size may start with 0, and commas part tensors: {text!r}"

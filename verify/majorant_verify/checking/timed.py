@@ -91,7 +91,8 @@ def _row_length(size: int, width: int) -> int:
 
 def _extremes(library: Library, flat: Any, width: int) -> Array:
     """Indices among which are those of each column's least and greatest copy, and of any NaN."""
-    size = flat.shape[0]
+    if (size := flat.shape[0]) < width:
+        return np.arange(size)
     length = _row_length(size, width)
     covered = size - size % length
     matrix = flat[:covered].reshape(-1, length)
