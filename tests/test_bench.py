@@ -151,7 +151,9 @@ def test_the_installed_peers_pass_and_are_timed():
     assert part["optax:adam"].peak_bytes >= 2 * 4 * 9016
 
 
-def test_a_fault_on_strided_views_does_not_stop_the_timing():
+def test_a_check_that_is_beside_the_point_does_not_stop_the_timing():
+    assert quick(optax.adam, "adam", checks="inputs").ok
+    # This one is wrong on strided views.
     assert quick(torch.optim.Adam, "adam", options={"fused": True}, checks="inputs").ok
 
 

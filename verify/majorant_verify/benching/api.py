@@ -22,7 +22,7 @@ import numpy as np
 from majorant_verify.benching import benchfile, measuring, page
 from majorant_verify.benching.codes import Code, Peer, installed_peers
 from majorant_verify.benching.devices import DEVICES
-from majorant_verify.benching.results import BenchReport
+from majorant_verify.benching.results import BenchReport, allows_timing
 from majorant_verify.benching.timer import TURNS
 from majorant_verify.benching.workloads import Sizes, workloads
 from majorant_verify.checking.checker import default_folder
@@ -147,12 +147,12 @@ class Bench:
             for check in code.checks(self._ids if subject else (), self._loads, subject):
                 [result] = checker.run([check], write_report=False)
                 self._save(self._named)
-                if not result.passed:
+                if not allows_timing(result):
                     self.report.remarks += checker.report.remarks()
                     break
         _release([code])
         show(self.report.checked(code.name))
-        return result.passed
+        return allows_timing(result)
 
     def _working_peers(self) -> list[Code]:
         codes = []

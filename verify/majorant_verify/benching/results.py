@@ -7,9 +7,16 @@ from typing import NamedTuple
 from majorant_verify.benching.timer import Timing, duration
 from majorant_verify.benching.workloads import Workload
 from majorant_verify.checking.findings import CheckReport
+from majorant_verify.checking.timed import CHECK
+from majorant_verify.report import LawResult, Verdict
 from majorant_verify.text import printable
 
 HEADINGS = ("code", "step", "spread", "GB/s", "of copy", "peak memory")
+
+
+def allows_timing(result: LawResult) -> bool:
+    """A check that does not apply is no obstacle, unless it is the one at the timed sizes."""
+    return result.passed or (result.verdict is Verdict.NOT_APPLICABLE and result.id != CHECK.id)
 
 
 class Bandwidth(NamedTuple):
@@ -135,7 +142,9 @@ class BenchReport:
     @property
     def refused(self) -> list[str]:
         """The codes with a check that did not pass."""
-        return [n for n, report in self.checks.items() if not all(r.passed for r in report.results)]
+        return [
+            n for n, report in self.checks.items() if not all(map(allows_timing, report.results))
+        ]
 
     @property
     def regressions(self) -> list[str]:
