@@ -331,6 +331,16 @@ def test_the_timer_waits_for_queued_work_and_leaves_out_the_warm_up(monkeypatch)
     assert "".join(order).count("ab") >= 3
 
 
+def test_a_code_that_waited_for_a_core_is_named(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(timer, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(timer, "_seconds_queued", lambda: clock[0] / 2)
+    [timing] = in_turns({"a": lambda: clock.__setitem__(0, clock[0] + 1)}).values()
+    rows = [Row("a", timing, 1), Row("b", Timing(timing.turns), 1)]
+    part = Part(workloads(1, "cpu")[0], rows, Bandwidth(8, timing))
+    assert "for want of a free core: a." in str(part)
+
+
 @needs_simulator
 def test_cupy_subjects_are_checked_on_the_device(tmp_path):
     scenario = [sys.executable, Path(STAND_IN, "bench_scenario.py")]

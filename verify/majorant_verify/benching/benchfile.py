@@ -33,6 +33,7 @@ def text(report: BenchReport) -> str:
                 "share_of_copy": part.share(row),
                 "peak_bytes": row.peak_bytes,
                 "step_bytes": row.step_bytes,
+                "starved": row.timing.starved,
             }
             entries.append(_entry(name, row.name, row.timing, extra))
     facts = ("ok", "complete", "subject", "spec", "dtype", "device", "seed", "hyper", "versions")
@@ -67,7 +68,7 @@ def baseline(file: Path, report: BenchReport, loads: list[Workload]) -> dict[str
             if entry["extra_info"]["role"] == "subject"
         }
         found = {load.name: timings[load.shapes] for load in loads if load.shapes in timings}
-        subject, hyper = ours["subject"], ours["hyper"]
+        subject, hyper = ours["subject"], dict(ours["hyper"])
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
     except (ValueError, TypeError, KeyError, RecursionError) as error:
@@ -77,7 +78,8 @@ def baseline(file: Path, report: BenchReport, loads: list[Workload]) -> dict[str
     if missing := [load.name for load in loads if load.name not in found]:
         raise InputError(f"{file} has no timing of the size {missing[0]}; see --size")
     if (subject, machine, hyper) != (report.subject, report.machine, report.hyper):
-        report.remarks.append(f"The baseline is {subject} on {machine}, with {hyper}.")
+        other = "".join(f", {k}={v}" for k, v in hyper.items() if v != report.hyper.get(k))
+        report.remarks.append(f"The baseline is {subject} on {machine}{other}.")
     return found
 
 

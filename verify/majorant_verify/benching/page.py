@@ -26,11 +26,16 @@ def plots(part: Part) -> list[Plot]:
 
 
 def _times(part: Part) -> Plot:
-    axes = _bars(part, [row.timing.median for row in part.rows])
+    medians = [row.timing.median for row in part.rows]
+    axes = _bars(part, medians)
+    if wide := max(medians) > 30 * min(medians):
+        axes.set_xscale("log")
+        axes.set_xlim(left=min(medians) / 3)
     for place, row in enumerate(part.rows):
         axes.plot(row.timing.turns, [place] * len(row.timing.turns), "|", color="black", alpha=0.6)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: duration(x) if x else "0"))
-    caption = "The time of a step. A bar is the median, and a tick is one turn."
+    caption = f"The time of a step{', on a log scale' * wide}."
+    caption += " A bar is the median, and a tick is one turn."
     if part.earlier:
         axes.axvline(part.earlier.median, color=RED, linestyle="--")
         caption += " The line is the baseline."
@@ -41,7 +46,7 @@ def _shares(part: Part) -> Plot:
     axes = _bars(part, [part.share(row) or 0 for row in part.rows])
     axes.axvline(1, color=RED, linestyle="--")
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    caption = "Bytes per second as a share of a copy's. Work that fits in a cache can pass 100%."
+    caption = "Bytes per second as a share of a copy's. Caches can take a step past 100%."
     return image(axes.figure, caption), caption
 
 

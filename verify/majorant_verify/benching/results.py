@@ -12,6 +12,7 @@ from majorant_verify.report import LawResult, Verdict
 from majorant_verify.text import printable
 
 HEADINGS = ("code", "step", "spread", "GB/s", "of copy", "peak memory")
+_STARVED = 0.1
 
 
 def allows_timing(result: LawResult) -> bool:
@@ -99,6 +100,8 @@ class Part:
 
     def sentences(self) -> list[str]:
         lines = [f"{self.speedup:.3g}× the speed of {self.peer.name}."] if self.peer else []
+        if starved := [row.name for row in self.rows if row.timing.starved > _STARVED]:
+            lines.append(f"Unreliable, for want of a free core: {', '.join(starved)}.")
         if self.earlier:
             change = self.subject.timing.median / self.earlier.median - 1
             verdict = "A regression" if self.regressed else "No regression"

@@ -8,6 +8,7 @@ import gc
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ import numpy as np
 Call = Callable[[], object]
 
 TURNS, SECONDS = 15, 0.02
+_SCHEDULING = Path("/proc/thread-self/schedstat")
 _SLOW = 0.1
 """A call of this many seconds gains nothing from warm caches and threads."""
 
@@ -33,6 +35,8 @@ class Timing:
     """The seconds that one call took, in each turn."""
     calls: int = 1
     """How many calls each turn timed."""
+    starved: float = 0.0
+    """The share of a typical turn in which the caller waited for a free core. Linux can tell."""
 
     @property
     def median(self) -> float:
@@ -69,14 +73,22 @@ def in_turns(
     jobs = {name: c if isinstance(c, Job) else Job(c, wait) for name, c in calls.items()}
     counts = {name: _calls_that_fill(seconds, job) for name, job in jobs.items()}
     samples: dict[str, list[float]] = {name: [] for name in jobs}
+    starved: dict[str, list[float]] = {name: [] for name in jobs}
     for turn in range(turns):
         # In reverse every other time, so that none always follows the same one.
         for name in list(jobs)[:: -1 if turn % 2 else 1]:
             if seconds and min(samples[name], default=0) < _SLOW:
                 # The last code has taken the caches, and its threads may still be spinning.
                 _elapsed(jobs[name], -(-counts[name] // 2))
-            samples[name].append(_elapsed(jobs[name], counts[name]) / counts[name])
-    return {name: Timing(tuple(samples[name]), counts[name]) for name in jobs}
+            queued = _seconds_queued()
+            elapsed = _elapsed(jobs[name], counts[name])
+            starved[name].append(min((_seconds_queued() - queued) / (elapsed or 1), 1))
+            samples[name].append(elapsed / counts[name])
+    return {n: Timing(tuple(samples[n]), counts[n], float(np.median(starved[n]))) for n in jobs}
+
+
+def _seconds_queued() -> float:
+    return int(_SCHEDULING.read_bytes().split()[1]) / 1e9 if _SCHEDULING.exists() else 0.0
 
 
 def _calls_that_fill(seconds: float, job: Job) -> int:
