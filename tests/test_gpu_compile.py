@@ -8,8 +8,9 @@ import pytest
 
 pytest.importorskip("numba_cuda")
 
+from majorant import _cuda
 from majorant.optim import gpu_kernels, kernels
-from majorant.optim.rule import Parts
+from majorant.optim.rule import Coefficients, Parts
 
 DTYPES = [np.dtype(np.float32), np.dtype(np.float64)]
 PARTS = [
@@ -27,8 +28,12 @@ def a_device_to_compile_for(monkeypatch):
 
 
 def compiled(function, dtype):
-    ptx, _ = gpu_kernels.cuda.compile_ptx(function, gpu_kernels.signature(dtype), cc=(9, 0))
+    ptx = _cuda.ptx(function, gpu_kernels.signature(dtype), (9, 0))
     assert ".target sm_90" in ptx
+    assert _cuda.machine_code(ptx, (9, 0)).startswith(b"\x7fELF")
+    # A launch passes seven words, and then each coefficient by itself.
+    widths = re.findall(r"\.param \.[a-z](\d+) majorant_param", ptx)
+    assert widths == ["64"] * 7 + [str(8 * dtype.itemsize)] * len(Coefficients._fields)
     return ptx
 
 
@@ -53,3 +58,18 @@ def test_sweep(parts, mode, dtype):
 def test_peak(column, dtype):
     ptx = compiled(gpu_kernels.peak_function(dtype, column), dtype)
     assert re.search(r"ld\.(global\.)?v[24]\.[fb](32|64)", ptx)
+
+
+def test_a_kernel_is_compiled_once_for_each_variant(monkeypatch, tmp_path):
+    monkeypatch.setattr("numba.core.config.CACHE_DIR", str(tmp_path))
+    dtype, signature = DTYPES[0], gpu_kernels.signature(DTYPES[0])
+
+    def code(column):
+        function = gpu_kernels.peak_function(dtype, column)
+        return _cuda.cached_machine_code(function, signature, (9, 0), (column,))
+
+    first, second = code(kernels.GRAD), code(kernels.PARAM)
+    monkeypatch.delattr(_cuda, "ptx")
+    assert code(kernels.GRAD) == first != second == code(kernels.PARAM)
+    assert [path.suffix for path in tmp_path.glob("*/*")] == [".cubin"] * 2
+    assert not hasattr(np, "row_stack")

@@ -2,6 +2,9 @@
 
 import ctypes
 import sys
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,6 +14,9 @@ from numpy.typing import NDArray
 type Array = NDArray[Any]
 
 _word_at, _OBJECT_HEADER = ctypes.c_size_t.from_address, object.__basicsize__
+
+# CuPy gives a batch to Jacobi's method, which beyond this order is slower than a loop.
+_LARGEST_BATCHED = 32
 
 
 def on_device(array: object) -> bool:
@@ -55,13 +61,52 @@ def host_address(array: Array) -> int:
     return _word_at(id(array) + _OBJECT_HEADER).value
 
 
+def widened(array: Array) -> Array:
+    """The array in a dtype whose arithmetic keeps subnormal numbers.
+
+    CuPy flushes those of float32 to zero, even in `astype`. So on a GPU, float32 is `widened`,
+    worked on in float64, and `rounded` again.
+    """
+    flushes = on_device(array) and array.dtype == np.float32
+    return _conversion(64, 32)(array) if flushes else array
+
+
+def rounded(array: Array, dtype: np.dtype[Any]) -> Array:
+    """Undoes `widened`, for an array that was of this dtype."""
+    narrows = on_device(array) and (array.dtype, dtype) == (np.float64, np.float32)
+    return _conversion(32, 64)(array) if narrows else array
+
+
+@cache
+def _conversion(to_bits: int, from_bits: int) -> Callable[[Array], Array]:
+    instruction, to, of = ("cvt.rn", "f", "d") if to_bits == 32 else ("cvt", "d", "f")
+    code = f'asm("{instruction}.f{to_bits}.f{from_bits} %0, %1;" : "={to}"(y) : "{of}"(x))'
+    kernel: Callable[[Array], Array] = sys.modules["cupy"].ElementwiseKernel(
+        f"float{from_bits} x", f"float{to_bits} y", code, f"majorant_to_float{to_bits}"
+    )
+    return kernel
+
+
+def decomposed(routine: Callable[[Array], Any], matrices: Array) -> Any:
+    """`np.linalg`'s `eigh`, `eigvalsh` or `svd` of a batch. A failure to converge raises."""
+    if not on_device(matrices):
+        return routine(matrices)
+    with import_module("cupyx").errstate(linalg="raise"):
+        if matrices.ndim == 2 or matrices.shape[-1] <= _LARGEST_BATCHED or not matrices.size:
+            return routine(matrices)
+        results = [decomposed(routine, matrix) for matrix in matrices]
+    if isinstance(results[0], tuple):
+        return tuple(map(np.stack, zip(*results, strict=True)))
+    return np.stack(results)
+
+
 def running_maximum(sequences: Array) -> Array:
     """Along the second axis."""
     if not on_device(sequences):
         return np.maximum.accumulate(sequences, axis=1)
     # CuPy has no `accumulate` for a maximum. Each pass doubles how far back the result looks.
-    result, reach = sequences.copy(), 1
+    result, reach = widened(sequences).copy(), 1
     while reach < result.shape[1]:
         result[:, reach:] = np.maximum(result[:, reach:], result[:, :-reach])
         reach *= 2
-    return result
+    return rounded(result, sequences.dtype)

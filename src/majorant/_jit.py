@@ -28,7 +28,7 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 
 def kernel[Function: Callable[..., Any]](function: Function, *variant: object) -> Function:
     """Compile a loop that runs without the GIL and is always given the same types."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(_named(function, variant))
+    compiled = numba.njit(nogil=True, **_OPTIONS)(named(function, variant))
     with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
         compiled.enable_caching()
     return cast(Function, compiled)
@@ -50,11 +50,11 @@ def generic_kernel[Function: Callable[..., Any]](function: Function) -> Function
 
 def callback(function: Callable[..., None], signature: Any, *variant: object) -> Any:
     """Compile a function that other compiled code calls through its `address`."""
-    named = _named(function, variant)
+    function = named(function, variant)
     try:
-        return numba.cfunc(signature, cache=True, **_OPTIONS)(named)
+        return numba.cfunc(signature, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # As in `kernel`.
-        return numba.cfunc(signature, **_OPTIONS)(named)
+        return numba.cfunc(signature, **_OPTIONS)(function)
 
 
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:
@@ -67,7 +67,7 @@ def portable[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
-def _named(function: Any, variant: tuple[object, ...]) -> Any:
+def named(function: Any, variant: tuple[object, ...]) -> Any:
     code = function.__code__
     copy = FunctionType(code, function.__globals__, closure=function.__closure__)
     digest = _source_digest(Path(code.co_filename).parent)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from majorant import _checks
-from majorant._arrays import beside, to_host
+from majorant._arrays import beside, decomposed, to_host, widened
 from majorant._checks import Array
 from majorant._loading import module
 from majorant._metric import Metric, norm, transposed
@@ -170,7 +170,7 @@ def _metric_of(H: ArrayLike, diagonal: bool, point: Array) -> Metric:
         _checks.require("H", matrix, matrix > 0, "positive")
         return Metric(matrix[None, None])
     _checks.require_symmetric("H", matrix)
-    values, vectors = np.linalg.eigh(matrix.astype(np.float64))
+    values, vectors = decomposed(np.linalg.eigh, widened(matrix).astype(np.float64))
     if not (values > 0).all():
         raise ValueError(f"H must be positive definite, but has the eigenvalue {values[0]}")
     return Metric(values[None, None], None, transposed(vectors)[None])

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from majorant._arrays import place_of, running_maximum
+from majorant._arrays import place_of, rounded, running_maximum, widened
 from majorant._checks import Array, blocks, flag, real_array, require_symmetric
 from majorant._spectral import finite, largest_eigenvalue, no_overflow, positive_part, symmetrized
 
@@ -20,7 +20,7 @@ def envelope(H: ArrayLike, diagonal: bool = False) -> Array:
         result = np.empty_like(sequences, sequences.dtype.type, "C")
         with no_overflow("the envelope"):
             for rows in blocks(len(sequences), sequences.shape[-1] ** 2, sequences):
-                result[rows, 0] = current = finite(symmetrized(sequences[rows, 0]))
+                result[rows, 0] = current = _first(sequences[rows, 0])
                 for t in range(1, sequences.shape[1]):
                     result[rows, t] = current = raised(current, sequences[rows, t])
     return result.reshape(batch + sequences.shape[1:])
@@ -46,13 +46,19 @@ def positive_variation(H: ArrayLike, diagonal: bool = False) -> Array:
 
 def raised(previous: Array, term: Array) -> Array:
     """One step of the dense envelope."""
-    return finite(previous + positive_part(term - previous))
+    previous = widened(previous)
+    return finite(rounded(previous + positive_part(widened(term) - previous), term.dtype))
 
 
 def rise(previous: Array, term: Array, diagonal: bool = False) -> Array:
     """What one step adds to Λ_T."""
-    result: Array = np.maximum(largest_eigenvalue(term - previous, diagonal), 0)
+    change = widened(term) - widened(previous)
+    result: Array = np.maximum(largest_eigenvalue(change, diagonal), 0)
     return result
+
+
+def _first(term: Array) -> Array:
+    return finite(rounded(symmetrized(widened(term)), term.dtype))
 
 
 class _Stream:
@@ -71,7 +77,8 @@ class _Stream:
             if place_of(term) != place_of(last):
                 raise TypeError(f"{name} is on {place_of(term)}, but H[0] was on {place_of(last)}")
             # The rest of a stream is as precise as its most precise term.
-            return term.astype(np.result_type(term.dtype, last.dtype))
+            if (dtype := np.result_type(term.dtype, last.dtype)) != term.dtype:
+                return widened(term).astype(dtype)
         return term.astype(term.dtype.type)
 
 
@@ -83,9 +90,11 @@ class EnvelopeStream(_Stream):
         term, last = self._checked(H), self._last
         with no_overflow("the envelope"):
             if last is None:
-                self._last = term if self._diagonal else finite(symmetrized(term))
+                self._last = term if self._diagonal else _first(term)
+            elif self._diagonal:
+                self._last = rounded(np.maximum(widened(last), widened(term)), term.dtype)
             else:
-                self._last = np.maximum(last, term) if self._diagonal else raised(last, term)
+                self._last = raised(last, term)
         self.steps += 1
         return self._last.copy()
 

@@ -17,7 +17,7 @@ from majorant_verify.errors import InputError
 from majorant_verify.tolerance import Array
 
 # The methods whose first argument is data.
-_TAKING_DATA = ("step", "update", "fit", "predict", "decision_function")
+_TAKING_DATA = ("step", "update", "fit", "partial_fit", "predict", "decision_function")
 _NEIGHBOURS = 128
 
 _cupy: Any = None

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+import majorant as mj
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.fits import Stage, none_of
 from majorant_verify.law import Comparison, Sides
@@ -63,7 +64,7 @@ def claimed_minimum(
     if not model.local_minimum_:
         if well_scaled:
             ends = [(svm, _sharpest(svm, last)) for svm, last in ends]
-        proved = model.tol <= type(model)().tol and all(
+        proved = model.tol <= mj.svm.TruncatedSVC().tol and all(
             last.gap <= model.tol
             and not svm.misplaced(last.point, last.outliers)
             and not svm.tied(last.point, reach=reach(svm, last)).any()

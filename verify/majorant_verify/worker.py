@@ -26,6 +26,7 @@ PACKAGES = ("majorant", "majorant_strategies", "majorant_verify")
 
 # These need a GPU, or take long to import and serve no law.
 _NOT_IMPORTED = (
+    "majorant._cuda",
     "majorant.optim.device",
     "majorant.optim.gpu_kernels",
     "majorant_verify.auditing.",

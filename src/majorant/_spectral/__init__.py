@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from majorant._arrays import on_device
+from majorant._arrays import decomposed, on_device, widened
 from majorant._checks import Array
 from majorant._metric import transposed
 from majorant._spectral import jacobi, tridiagonal
@@ -18,16 +18,17 @@ def positive_part(matrices: Array) -> Array:
     """[S]₊ for the symmetric part S of each matrix. The result is exactly symmetric."""
     if (parts := _compiled(matrices, to_parts=True)) is not None:
         return parts
-    values, vectors = np.linalg.eigh(finite(symmetrized(matrices)))
+    values, vectors = decomposed(np.linalg.eigh, finite(symmetrized(matrices)))
     kept = vectors * np.maximum(values, 0)[..., None, :]
     return symmetrized(kept @ transposed(vectors))
 
 
 def largest_eigenvalue(terms: Array, diagonal: bool = False) -> Array:
     """In float64, for the symmetric part of each matrix."""
+    terms = widened(terms)
     largest = terms.max(axis=-1) if diagonal else _compiled(terms, to_parts=False)
     if largest is None:
-        largest = np.linalg.eigvalsh(finite(symmetrized(terms))).max(axis=-1)
+        largest = decomposed(np.linalg.eigvalsh, finite(symmetrized(terms))).max(axis=-1)
     return finite(largest).astype(np.float64)
 
 

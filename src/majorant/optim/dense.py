@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from majorant import _checks, monotone
+from majorant._arrays import decomposed
 from majorant._checks import Array
 from majorant._metric import Metric, transposed
 from majorant.domains import Box
@@ -192,7 +193,7 @@ class FullMatrixOptimizer(DenseOptimizer):
     def _metric(self, state: State) -> Metric:
         values, basis = _root("", state)
         if self._recipe.parts.envelope:
-            values, vectors = np.linalg.eigh(state["root_envelope"])
+            values, vectors = decomposed(np.linalg.eigh, state["root_envelope"])
             values, basis = np.maximum(values, NOISE * values[:, -1:]), transposed(vectors)
         return Metric(values[:, None] + self._recipe.eps, None, basis)
 

@@ -8,13 +8,11 @@ import numpy as np
 
 from majorant._arrays import place_of
 from majorant._checks import Array
+from majorant._cuda import Kernel
 from majorant.optim import gpu_kernels, kernels
 from majorant.optim.gpu_kernels import ENERGY, LAST_SUM, LAST_TOP, VARIATION
 from majorant.optim.rule import Coefficients, Parts
 from majorant.optim.tensors import Group, Tensor, by_dtype, written_ranges
-
-# Numba warns of a smaller grid. The blocks that find no work cost next to nothing.
-_FEWEST_BLOCKS = 128
 
 _NO_STEP = Coefficients(*[0.0] * len(Coefficients._fields))
 
@@ -24,8 +22,6 @@ class Scratch:
 
     def __init__(self) -> None:
         self.array = sys.modules["cupy"].zeros(gpu_kernels.SCRATCH_SIZE, np.float64)
-        # Given the CuPy array itself, every launch would first wait for the stream.
-        self.for_kernels = gpu_kernels.cuda.as_cuda_array(self.array, sync=False)
 
     def read(self, first: int, second: int) -> tuple[float, float]:
         numbers = self.array[: gpu_kernels.PARTIALS].get()
@@ -39,7 +35,7 @@ class DeviceGroup(Group):
         super().__init__(tensors, parts, written)
         self._cupy, self._scratch = sys.modules["cupy"], scratch
         param: Any = tensors[0].param
-        self._device_id = param.device.id
+        self.device_id = param.device.id
         chunks = -(-self.table[:, kernels.SIZE] // gpu_kernels.CHUNK)
         self._edges = [0, *np.cumsum(chunks).tolist()]
         self.table[:, kernels.FIRST] = self._edges[:-1]
@@ -55,7 +51,7 @@ class DeviceGroup(Group):
                 and grad.dtype is dtype
                 and grad.shape == tensor.shape
                 and grad.strides == tensor.strides
-                and grad.data.device_id == self._device_id
+                and grad.data.device_id == self.device_id
             ):
                 grad = grads[tensor.index] = tensor.flat_grad(grad)
             addresses[row] = grad.data.ptr
@@ -67,27 +63,32 @@ class DeviceGroup(Group):
             self._table, self._uploaded = self._cupy.asarray(self.table), table
 
     def peak(self, column: int, rows: range) -> float:
-        self.launch(gpu_kernels.peak_kernel(self.dtype, column), _NO_STEP, rows)
+        self.launch(gpu_kernels.peak_kernel(self.device_id, self.dtype, column), _NO_STEP, rows)
         peak, total = self._scratch.read(LAST_TOP, LAST_SUM)
         return total if math.isnan(total) else peak
 
     def trial(self, c: Coefficients, rows: range) -> float:
-        self.launch(gpu_kernels.sweep_kernel(self.dtype, self.parts, "trial"), c, rows)
+        self.launch(self.sweep_kernel("trial"), c, rows)
         return self._scratch.read(LAST_TOP, LAST_SUM)[1]
 
+    def sweep_kernel(self, mode: kernels.Mode) -> Kernel:
+        return gpu_kernels.sweep_kernel(self.device_id, self.dtype, self.parts, mode)
+
     def launch(
-        self, kernel: Any, c: Coefficients, rows: range, joins: bool = False, weight: float = -1.0
+        self,
+        kernel: Kernel,
+        c: Coefficients,
+        rows: range,
+        joins: bool = False,
+        weight: float = -1.0,
     ) -> None:
         """See `gpu_kernels` for `joins` and `weight`."""
         start, stop = self._edges[rows.start], self._edges[rows.stop]
-        blocks = min(max(stop - start, _FEWEST_BLOCKS), gpu_kernels.MOST_BLOCKS)
-        pointer = self._cupy.cuda.get_current_stream().ptr
-        stream = gpu_kernels.cuda.external_stream(pointer) if pointer else 0
-        numbers = tuple(map(self.dtype.type, c))
-        kernel[blocks, gpu_kernels.THREADS, stream](
-            self._table.data.ptr, len(self.table), start, stop, numbers,
-            self._scratch.for_kernels, joins, weight,
-        )  # fmt: skip
+        blocks = min(max(stop - start, 1), gpu_kernels.MOST_BLOCKS)
+        # CuPy passes a Python int or float as 64 bits, and an array as its address.
+        work = (self._table.data.ptr, len(self.table), start, stop)
+        totals = (self._scratch.array, int(joins), float(weight))
+        kernel((blocks,), (gpu_kernels.THREADS,), (*work, *totals, *map(self.dtype.type, c)))
 
 
 class DeviceSweeper:
@@ -97,7 +98,7 @@ class DeviceSweeper:
         require_current(tensors[0].param)
         self._scratch, written = Scratch(), written_ranges(tensors)
         self.groups = [DeviceGroup(t, parts, written, self._scratch) for t in by_dtype(tensors)]
-        self._kernels = [gpu_kernels.sweep_kernel(g.dtype, parts, mode) for g in self.groups]
+        self._kernels = [group.sweep_kernel(mode) for group in self.groups]
 
     @property
     def totals(self) -> tuple[float, float]:

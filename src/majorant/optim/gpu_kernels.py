@@ -10,15 +10,14 @@ is there. With a `weight` that is not negative, they then go into the totals.
 
 import math
 from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 from numba import types
 
+from majorant._cuda import Kernel, carray, cuda, device_kernel
 from majorant._intrinsics import load, load_four, store, store_four
 from majorant._jit import portable
-from majorant._loading import module
 from majorant.optim.kernels import (
     COLUMNS,
     ENVELOPE,
@@ -33,10 +32,6 @@ from majorant.optim.kernels import (
 )
 from majorant.optim.rule import Coefficients, Parts, advance, coefficients_in, energy_of, spoils
 
-if not find_spec("numba_cuda"):
-    raise ImportError("optimizers on CuPy arrays need numba-cuda; install majorant[cuda]")
-cuda = module("numba.cuda")
-
 THREADS, CHUNK = 256, 2048
 # Several full waves on a large GPU, and few enough for one block to add up their results.
 MOST_BLOCKS = 2**14
@@ -48,23 +43,21 @@ _WIDE_BYTES = 16
 
 
 @cache
-def sweep_kernel(dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Any:
-    return _compiled(sweep_function(dtype, parts, mode), dtype)
+def sweep_kernel(device_id: int, dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Kernel:
+    """A loaded kernel belongs to one device, which has to be the current one."""
+    function = sweep_function(dtype, parts, mode)
+    return device_kernel(function, signature(dtype), dtype, mode, *map(int, parts))
 
 
 @cache
-def peak_kernel(dtype: np.dtype[Any], column: int) -> Any:
-    return _compiled(peak_function(dtype, column), dtype)
+def peak_kernel(device_id: int, dtype: np.dtype[Any], column: int) -> Kernel:
+    return device_kernel(peak_function(dtype, column), signature(dtype), dtype, "peak", column)
 
 
 def signature(dtype: np.dtype[Any]) -> tuple[Any, ...]:
     numbers = types.UniTuple(getattr(types, dtype.name), len(Coefficients._fields))
     word, real = types.int64, types.float64
-    return word, word, word, word, numbers, real[::1], types.boolean, real
-
-
-def _compiled(function: Any, dtype: np.dtype[Any]) -> Any:
-    return cuda.jit(signature(dtype))(function)
+    return word, word, word, word, types.CPointer(real), word, real, numbers
 
 
 def sweep_function(dtype: np.dtype[Any], parts: Parts, mode: Mode) -> Any:
@@ -142,13 +135,15 @@ def _kernel(visit: Any, real: Any, summing: bool) -> Any:
         return top, total
 
     def kernel(
-        table: int, rows: int, start: int, stop: int, c: Any, out: Any, joins: bool, weight: float
-    ) -> None:
+        table: int, rows: int, start: int, stop: int, scratch: Any, joins: int, weight: float,
+        c: Any,
+    ) -> None:  # fmt: skip
         thread, block = np.int64(cuda.threadIdx.x), np.int64(cuda.blockIdx.x)
         blocks = np.int64(cuda.gridDim.x)
         largest, total = work(table, rows, start + block, stop, blocks, thread, c)
         if not summing:
             return
+        out = carray(scratch, SCRATCH_SIZE)
         top, shared = np.float64(largest), cuda.shared.array((3, threads), np.float64)
         # Each block reduces its threads. Then the last one to finish reduces the blocks.
         for over_blocks in range(2):

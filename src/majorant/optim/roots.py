@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from majorant._arrays import on_device
+from majorant._arrays import decomposed, on_device
 from majorant._checks import Array
 from majorant._metric import transposed
 from majorant._spectral import symmetrized
@@ -64,7 +64,7 @@ def _from_squares(values: Array, rows: Array) -> tuple[Array, Array] | None:
         return None
     sums = (transposed(rows) @ rows).reshape(len(rows), -1)
     sums[:, :: size + 1] += values * values
-    squares, vectors = np.linalg.eigh(sums.reshape(-1, size, size))
+    squares, vectors = decomposed(np.linalg.eigh, sums.reshape(-1, size, size))
     return scale * np.sqrt(squares), transposed(vectors)
 
 
@@ -76,5 +76,5 @@ def _decompose(values: Array, rows: Array) -> tuple[Array, Array]:
     triangle = np.linalg.qr(np.concatenate([diagonal, rows], axis=1), mode="r")
     if not np.isfinite(triangle).all():
         raise FloatingPointError
-    _, values, rotation = np.linalg.svd(triangle)
+    _, values, rotation = decomposed(np.linalg.svd, triangle)
     return values, rotation

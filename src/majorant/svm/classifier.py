@@ -13,9 +13,14 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from majorant._arrays import beside, to_host
+from majorant._arrays import beside, on_device, to_host
 from majorant._checks import Array
-from majorant.svm.device import checked_device_matrix, device_product, is_device_matrix
+from majorant.svm.device import (
+    checked_device_matrix,
+    device_product,
+    is_device_matrix,
+    stored_values,
+)
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -26,7 +31,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         chosen = winners(self._checked_scores(X))
-        if self.classes_.dtype.kind not in "biuf":  # A GPU holds only numbers.
+        if not _are_numbers(self.classes_):
             chosen = to_host(chosen)
         labels: Array = beside(chosen, self.classes_)[chosen]
         return labels
@@ -57,9 +62,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _checked_rows(self, X: Any, y: Any) -> tuple[Any, Array]:
         if is_device_matrix(X):
-            rows, labels = checked_device_matrix(X), column_or_1d(to_host(y), warn=True)
-            check_consistent_length(range(rows.shape[0]), labels)
-            return rows, labels
+            rows = checked_device_matrix(X)
+            labels = y if on_device(y) and y.ndim == 1 else column_or_1d(to_host(y), warn=True)
+            check_consistent_length(range(rows.shape[0]), range(len(labels)))
+            return rows, beside(stored_values(rows), labels) if _are_numbers(labels) else labels
         rows, labels = check_X_y(X, to_host(y), "csr", dtype=np.float64, order="C", estimator=self)
         return rows, labels
 
@@ -70,6 +76,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if hasattr(self, name):
                 delattr(self, name)
         self.classes_ = classes
+
+
+def _are_numbers(labels: Array) -> bool:
+    """A GPU holds nothing else."""
+    return labels.dtype.kind in "biuf"
 
 
 def winners(scores: Array) -> Array:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from majorant._arrays import beside, on_device, to_host
-from majorant._checks import Array
-from majorant.svm.rows import LARGEST_VALUE, Rows
+from majorant._arrays import beside, on_device, to_host, widened
+from majorant._checks import Array, blocks
+from majorant.svm.rows import LARGEST_VALUE, DenseRows, Rows, SparseRows, checked_matrix
 
-_GRAM_BLOCK = 2**26
+_GRAM_BLOCK, _WIDE_ENOUGH = 2**26, 2**16
 # With more than this share of the rows, one pass over all of them beats gathering them.
 _WHOLE_PASS = 0.25
 
@@ -23,7 +23,7 @@ class DeviceRows(Rows):
     """A dense CuPy array, or a CSR matrix of `cupyx.scipy.sparse`."""
 
     def placed(self, vector: Array) -> Array:
-        return beside(_values(self.matrix), vector)
+        return beside(stored_values(self.matrix), vector)
 
     def dot(self, rows: Array, w: Array) -> Array:
         if len(rows) > _WHOLE_PASS * self.count:
@@ -51,9 +51,14 @@ class DeviceRows(Rows):
         block = self.matrix[rows]
         return np.ascontiguousarray(to_host(_dense(block @ block.T)))
 
+    def on_host(self, rows: Array) -> tuple[Rows, Array]:
+        some = self._sample(self.matrix, rows)
+        kind = DenseRows if isinstance(some, np.ndarray) else SparseRows
+        return kind(checked_matrix(some), centre=False), np.arange(len(rows))
+
     def column_squares(self, rows: Array) -> tuple[Array, Array]:
         block, ones = self.matrix[self.placed(rows)], self.placed(np.ones(len(rows)))
-        values = _values(block)
+        values = stored_values(block)
         entries = (values != 0).astype(np.float64)
         values *= values
         squares = to_host(block.T @ ones)
@@ -61,10 +66,16 @@ class DeviceRows(Rows):
         return squares, to_host(block.T @ ones)
 
     def _sizes(self) -> tuple[Array, Array]:
-        matrix = self.matrix
-        peaks = to_host(_dense(abs(matrix).max(axis=0))).ravel()
-        squares = matrix.power(2) if _is_sparse(matrix) else matrix * matrix
-        return squares @ self.placed(np.ones(self.features)), peaks
+        matrix, ones = self.matrix, self.placed(np.ones(self.features))
+        if _is_sparse(matrix):
+            return matrix.power(2) @ ones, to_host(_dense(abs(matrix).max(axis=0))).ravel()
+        norms, peaks = np.empty_like(ones, shape=self.count), np.zeros_like(ones)
+        for rows in blocks(self.count, self.features, matrix):
+            sizes = abs(matrix[rows])
+            peaks = np.maximum(peaks, _column_maxima(sizes))
+            sizes *= sizes
+            norms[rows] = sizes @ ones
+        return norms, to_host(peaks)
 
     def _shifted(self, matrix: Any) -> Any:
         if not _is_sparse(matrix):
@@ -74,7 +85,7 @@ class DeviceRows(Rows):
         return matrix - column @ row
 
     def _sample(self, matrix: Any, rows: Array) -> Any:
-        sample = matrix[beside(_values(matrix), rows)].get()
+        sample = matrix[beside(stored_values(matrix), rows)].get()
         return sparse.csr_array(sample) if _is_sparse(matrix) else sample
 
 
@@ -92,16 +103,27 @@ def checked_device_matrix(X: Any) -> Any:
             X = X.copy()
             X.sum_duplicates()
     else:
-        X = X.astype(np.float64, order="C", copy=False)
-    values = _values(X)
+        X = widened(X).astype(np.float64, order="C", copy=False)
+    values = stored_values(X)
     if values.size and not max(float(values.max()), -float(values.min())) <= LARGEST_VALUE:
         raise ValueError(f"X contains NaN, or values beyond ±{LARGEST_VALUE:g}")
     return X
 
 
 def device_product(X: Any, matrix: Array) -> Array:
-    product: Array = X @ beside(_values(X), matrix)
+    product: Array = X @ beside(stored_values(X), matrix)
     return product
+
+
+def _column_maxima(block: Array) -> Array:
+    """CuPy shares out only the columns, so a tall block is first folded into a wide one."""
+    count, width = block.shape
+    fold = min(_WIDE_ENOUGH // width, count)
+    if fold > 1:
+        whole = count - count % fold
+        folded = block[:whole].reshape(-1, fold * width).max(axis=0).reshape(fold, width)
+        block = np.concatenate([folded, block[whole:]])
+    return block.max(axis=0)  # type: ignore[no-any-return]
 
 
 def _is_sparse(X: Any) -> bool:
@@ -109,7 +131,7 @@ def _is_sparse(X: Any) -> bool:
     return module is not None and bool(module.issparse(X))
 
 
-def _values(matrix: Any) -> Any:
+def stored_values(matrix: Any) -> Any:
     return matrix.data if _is_sparse(matrix) else matrix
 
 

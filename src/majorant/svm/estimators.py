@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from majorant import _checks, mm
-from majorant._arrays import to_host
+from majorant._arrays import beside, to_host
 from majorant._checks import Array
 from majorant.svm.classifier import Classifier
 from majorant.svm.data import as_rows
-from majorant.svm.device import is_device_matrix
+from majorant.svm.device import is_device_matrix, stored_values
 from majorant.svm.kernel import Kernel, KernelFunction, make_kernel
 from majorant.svm.kernel_solver import KernelSolver
 from majorant.svm.loss import TruncatedLoss
@@ -35,7 +35,8 @@ class _BatchSVC(Classifier):
         _checks.number("tol", self.tol, above=0, below=1)
         _checks.count("max_iter", self.max_iter)
         rows, labels = self._checked_rows(X, y)
-        return rows, read_targets(labels, self.C, weights, self.class_weight)
+        targets = read_targets(labels, self.C, weights, self.class_weight)
+        return rows, targets.beside(stored_values(rows))
 
     def _adopt(
         self, X: Any, targets: Targets, solutions: Sequence[Solution], linear: bool = True
@@ -43,13 +44,12 @@ class _BatchSVC(Classifier):
         self._begin_model(X, targets.classes)
         if linear:
             self.coef_ = np.array([found.w for found in solutions])
-            alphas = (to_host(found.alpha) for found in solutions)
-            duals = np.array([alpha * targets.signs(k) for k, alpha in enumerate(alphas)])
+            duals = np.stack([found.alpha * targets.signs(k) for k, found in enumerate(solutions)])
         else:
             duals = np.array([found.w for found in solutions])
         self.intercept_ = np.array([found.intercept for found in solutions])
-        self.support_ = np.flatnonzero(duals.any(axis=0))
-        self.dual_coef_ = duals[:, self.support_]
+        support = np.flatnonzero(duals.any(axis=0))
+        self.support_, self.dual_coef_ = to_host(support), to_host(duals[:, support])
         self.duality_gap_ = max(found.gap for found in solutions)
 
     def _warn_about_gap(self, solutions: Sequence[Solution], convex: bool = True) -> None:
@@ -99,7 +99,7 @@ class HingeSVC(_BatchSVC):
         rows, targets = self._checked_input(X, y, sample_weight)
         solver, solutions = LinearSolver(as_rows(rows), self.tol, self.max_iter), []
         for k, (w, b) in enumerate(_starts(targets, rows.shape[1], coef_init, intercept_init)):
-            signs, costs = map(solver.data.placed, (targets.signs(k), targets.costs))
+            signs, costs = targets.signs(k), targets.costs
             plain = Boxes(signs, np.zeros_like(costs), costs)
             solutions.append(solver.solve(plain, solver.start_at(signs, w, b), b))
         self._adopt(X, targets, solutions)
@@ -181,10 +181,7 @@ class TruncatedSVC(_BatchSVC):
         runs, proved = [], True
         width = rows.shape[1 if linear else 0]
         for k, (w, b) in enumerate(_starts(targets, width, coef_init, intercept_init)):
-            signs, costs = targets.signs(k), targets.costs
-            if isinstance(solver, LinearSolver):
-                signs, costs = map(solver.data.placed, (signs, costs))
-            loss = TruncatedLoss(signs, costs, delta, self.method == "cccp")
+            loss = TruncatedLoss(targets.signs(k), targets.costs, delta, self.method == "cccp")
             truncation = Truncation(loss, solver, rough, k, max_stages)
             runs.append(truncation.run(solver.start_at(loss.y, w, b), given, on_stage))
             proved = proved and truncation.is_local_minimum(runs[-1].point)
@@ -234,12 +231,12 @@ class TruncatedSVC(_BatchSVC):
             self.outliers_ = to_host(np.flatnonzero(runs[0].point.outliers))
             return
         # Half the lead of a row's own class over its best rival is, for two classes, its margin.
-        scores = np.array(
+        scores = np.stack(
             [_fitted_scores(r.point.solution, targets, k) for k, r in enumerate(runs)]
         )
-        own = np.equal.outer(targets.problems, targets.codes)
-        lead = (scores * own).sum(axis=0) - scores.max(axis=0, where=~own, initial=-np.inf)
-        self.outliers_ = np.flatnonzero((lead / 2 < self.delta) & (targets.costs > 0))
+        own = beside(scores, np.array(targets.problems))[:, None] == targets.codes
+        lead = (scores * own).sum(axis=0) - np.where(own, -np.inf, scores).max(axis=0)
+        self.outliers_ = to_host(np.flatnonzero((lead / 2 < self.delta) & (targets.costs > 0)))
 
     def _scores(self, X: Any) -> Array:
         if self.kernel_.function == "linear":
@@ -265,7 +262,8 @@ def _starts(
 
 
 def _fitted_scores(solution: Solution, targets: Targets, problem: int) -> Array:
-    return np.asarray(targets.signs(problem) * (1 - to_host(solution.residuals)))
+    scores: Array = targets.signs(problem) * (1 - solution.residuals)
+    return scores
 
 
 def _collapse(solutions: Sequence[Solution], targets: Targets) -> str | None:

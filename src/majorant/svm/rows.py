@@ -49,6 +49,10 @@ class Rows(ABC):
         """A vector with an entry for each row, moved to where the rows are."""
         return vector
 
+    def on_host(self, rows: Array) -> tuple["Rows", Array]:
+        """Data on the host that has these rows, and where they are in it."""
+        return self, rows
+
     @abstractmethod
     def dot(self, rows: Array, w: Array) -> Array:
         """x_i·w for each row."""
@@ -127,7 +131,7 @@ class DenseRows(HostRows):
         for start in range(0, len(rows), height):
             block = self.matrix[rows[start : start + height]]
             block *= np.sqrt(weights[start : start + height, None])
-            dsyrk(1.0, block.T, 1.0, total.T, lower=True, overwrite_c=True)
+            dsyrk(1.0, block.T, beta=1.0, c=total.T, lower=True, overwrite_c=True)
         return total
 
     def inner_products(self, rows: Array) -> Array:

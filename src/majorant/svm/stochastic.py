@@ -27,6 +27,7 @@ OPTIMIZERS: dict[str, tuple[Any, float]] = {
 # The iterate of step t has a weight of about t to this power in the average.
 _RECENCY = 8
 _LARGEST_DRIFT = 2.0
+_FETCHED = 2**20
 # The regulariser's gradient grows as 1/scale², and its square has to stay finite.
 _LEAST_SCALE = 1e-50
 
@@ -72,6 +73,7 @@ class Learner:
     def __init__(self, settings: Settings, before: State, data: Rows, targets: Targets) -> None:
         if settings.optimizer != before.optimizer:
             raise ValueError(f"this model began with optimizer={before.optimizer!r}; call fit anew")
+        targets = targets.beside(None)
         self._settings, self._data, self._costs = settings, data, targets.costs
         self._signs = [targets.signs(problem) for problem in targets.problems]
         self._rows = np.flatnonzero(targets.costs)
@@ -91,16 +93,22 @@ class Learner:
             self._optimizer.load_state_dict(state.optimizer_state)
 
     def run(self, passes: int, random: np.random.RandomState) -> State:
-        size = self._settings.batch_size
+        size, data = self._settings.batch_size, self._data
+        # A mini-batch is too small for a GPU, whose rows come to the host many batches at a time.
+        reach = size * max(_FETCHED * data.count // max(data.entries, 1) // size, 1)
         for _ in range(passes):
             order = random.permutation(self._rows)
-            for start in range(0, len(order), size):
-                self._step(order[start : start + size])
+            for first in range(0, len(order), reach):
+                rows = order[first : first + reach]
+                near, places = data.on_host(rows)
+                for start in range(0, len(rows), size):
+                    self._step(rows[start : start + size], near, places[start : start + size])
         self._state.optimizer_state = self._optimizer.state_dict()
         return self._state
 
-    def _step(self, rows: Array) -> None:
-        state, data, (delta, _, _, size, warmup) = self._state, self._data, self._settings
+    def _step(self, rows: Array, data: Rows, places: Array) -> None:
+        """The `rows` are at these `places` of `data`."""
+        state, (delta, _, _, size, warmup) = self._state, self._settings
         state.steps += 1
         # Truncating a model that is still poor would drop the rarer class for good.
         threshold = delta - warmup / state.steps if state.steps > warmup else -np.inf
@@ -108,10 +116,10 @@ class Learner:
         regularisation = len(rows) / size / state.total_cost
         for problem, signs in enumerate(self._signs):
             iterate, average = self._iterate[problem], state.average[problem]
-            at_iterate = data.dot(rows, iterate[:-1]), iterate[-1]
-            at_average = data.dot(rows, average[:-1]), average[-1]
+            at_iterate = data.dot(places, iterate[:-1]), iterate[-1]
+            at_average = data.dot(places, average[:-1]), average[-1]
             pulls = _pulls(rows, signs, self._costs, share, threshold, *at_iterate, *at_average)
-            pull, gradient = data.combine(rows, pulls), self._gradient[problem]
+            pull, gradient = data.combine(places, pulls), self._gradient[problem]
             _fill_gradient(gradient, iterate, regularisation, pull, pulls, self._units)
         self._optimizer.step(self._gradient)
         weight = (_RECENCY + 1) / (_RECENCY + state.steps)

@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import validate_data
 
 from majorant import _checks
+from majorant._arrays import to_host
 from majorant._checks import Array
 from majorant.svm.classifier import Classifier
 from majorant.svm.data import as_rows
@@ -81,7 +82,7 @@ class StreamingSVC(Classifier):
         """Make one pass over these rows. The first call needs all the `classes`."""
         settings, first = self._settings(), not hasattr(self, "classes_")
         rows, labels = self._checked_rows(X, y)
-        targets = self._targets(labels, self._known_classes(classes), sample_weight)
+        targets = self._targets(to_host(labels), self._known_classes(classes), sample_weight)
         if first:
             start = State.zero(len(targets.problems), rows.shape[1], settings.optimizer)
             random = check_random_state(self.random_state)

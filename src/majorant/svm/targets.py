@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.multiclass import check_classification_targets
 
 from majorant import _checks
+from majorant._arrays import beside, on_device, to_host
 from majorant._checks import Array
 
 type ClassWeight = Mapping[Any, float] | str | None
@@ -31,33 +32,45 @@ class Targets:
     def signs(self, problem: int) -> Array:
         return np.where(self.codes == (1 if len(self.classes) == 2 else problem), 1.0, -1.0)
 
+    def beside(self, like: object) -> "Targets":
+        return Targets(self.classes, beside(like, self.codes), beside(like, self.costs))
+
 
 def read_targets(
     y: Array, C: float, sample_weight: ArrayLike | None, class_weight: ClassWeight
 ) -> Targets:
     """A class without any weight is left out, just as if its rows were."""
-    check_classification_targets(y)
+    if not on_device(y):
+        check_classification_targets(y)
     classes = np.unique(y)
-    codes = np.searchsorted(classes, y)
-    weights = sample_weights(sample_weight, len(y))
-    totals = np.bincount(codes, weights)
+    if on_device(y):  # Twice, or scikit-learn warns that most labels are unique.
+        check_classification_targets(np.tile(to_host(classes), 2))
+    codes, classes = np.searchsorted(classes, y), to_host(classes)
+    weights = sample_weights(sample_weight, len(y), like=y)
+    totals = _class_totals(codes, weights, len(classes))
     factors = class_weights(class_weight, classes, totals)
     present = (totals > 0) & (factors > 0)
     if present.sum() < 2:
         found = "only one class" if present.any() else "no class"
         raise ValueError(f"y has {found} with a weight above zero; two are needed")
-    costs = scaled_costs(C, weights * factors[codes])
-    return Targets(classes[present], (np.cumsum(present) - 1)[codes], costs)
+    costs = scaled_costs(C, weights * beside(y, factors)[codes])
+    return Targets(classes[present], beside(y, np.cumsum(present) - 1)[codes], costs)
 
 
-def sample_weights(weights: ArrayLike | None, rows: int) -> Array:
-    if weights is None:
-        return np.ones(rows)
-    array = _checks.real_array("sample_weight", weights).astype(np.float64)
+def _class_totals(codes: Array, weights: Array, classes: int) -> Array:
+    if not on_device(codes):
+        return np.bincount(codes, weights)
+    # There `bincount` adds in no fixed order, and a fit would not repeat.
+    return to_host(np.stack([np.where(codes == k, weights, 0).sum() for k in range(classes)]))  # type: ignore[no-any-return]
+
+
+def sample_weights(weights: ArrayLike | None, rows: int, like: object = None) -> Array:
+    given = 1.0 if weights is None else weights
+    array = _checks.real_array("sample_weight", given).astype(np.float64)
     if array.shape not in [(), (rows,)]:
         raise ValueError(f"sample_weight must have shape ({rows},), got {array.shape}")
     _checks.require("sample_weight", array, array >= 0, "non-negative")
-    return np.broadcast_to(array, rows)
+    return np.broadcast_to(beside(like, array), (rows,))
 
 
 def class_weights(option: ClassWeight, classes: Array, totals: Array) -> Array:
@@ -80,6 +93,6 @@ def class_weights(option: ClassWeight, classes: Array, totals: Array) -> Array:
 
 def scaled_costs(C: float, weights: Array) -> Array:
     costs = _checks.number("C", C, above=0) * weights
-    if weights.any() and not _COST_RANGE[0] <= costs.max() <= _COST_RANGE[1]:
+    if weights.any() and not _COST_RANGE[0] <= float(costs.max()) <= _COST_RANGE[1]:
         raise ValueError(f"C times the largest weight must be within {_COST_RANGE}")
     return costs

@@ -2,9 +2,12 @@
 
 Like CuPy it refuses to mix with NumPy arrays or to become one implicitly, returns 0-d arrays for
 scalars, raises no floating-point flags, and lacks `flags.writeable`, `initial=` and `accumulate`.
-`traffic` counts what crosses to the host. It shows nothing about a real device.
+Its arithmetic flushes subnormal float32 numbers to zero. It refuses a decomposition whose failure
+CuPy would ignore, or that CuPy would give to Jacobi's method though it is large. `traffic` counts
+what crosses to the host. It shows nothing about a real device.
 """
 
+import ctypes
 import operator
 import os
 import sys
@@ -20,6 +23,7 @@ __version__ = "simulated"
 traffic = Counter()
 """`waits` for the device, `downloaded` elements and kernel `launches`."""
 
+settings = SimpleNamespace(linalg="ignore")
 stream = SimpleNamespace(ptr=0, synchronize=lambda: traffic.update(waits=1))
 cuda = SimpleNamespace(
     get_current_stream=lambda: stream,
@@ -39,6 +43,10 @@ _METHODS = _names("""
     all any argmax astype clip copy diagonal fill max mean min ravel reshape sum swapaxes
     transpose view
 """)
+_MOVING = _names("""
+    as_strided broadcast_to copy diagonal fill ravel repeat reshape split swapaxes take tile
+    transpose view where
+""")
 
 
 def _unwrapped(value):
@@ -57,13 +65,53 @@ def _wrapped(value):
     return value
 
 
+def _flushed(value):
+    if type(value) in (list, tuple):
+        return type(value)(map(_flushed, value))
+    if getattr(value, "dtype", None) != numpy.float32:
+        return value
+    subnormal = (numpy.abs(value) < numpy.finfo(numpy.float32).tiny) & (value != 0)
+    return numpy.where(subnormal, value * 0, value) if subnormal.any() else value
+
+
+def _computes(name, arguments, options):
+    """Anything else only moves bits, and so keeps a subnormal number."""
+    if name == "astype":
+        return arguments[0].dtype != arguments[1]
+    if name == "setitem":
+        return getattr(arguments[2], "dtype", None) != arguments[0].dtype
+    if name in ("concatenate", "stack"):
+        return (
+            len({a.dtype for a in arguments[0]} | {options.get("dtype", arguments[0][0].dtype)}) > 1
+        )
+    return name not in _MOVING and not name.endswith("_like")
+
+
+def _as_cupy_would(function, arguments, options):
+    name = function.__name__
+    if name in ("eigh", "eigvalsh", "svd"):
+        assert settings.linalg == "raise", f"CuPy would ignore a failure of {name}"
+        large = arguments[0].ndim > 2 and arguments[0].shape[-1] > 32
+        assert name == "svd" or not large, "CuPy would use Jacobi's method on a large matrix"
+    if not _computes(name, arguments, options):
+        return function(*arguments, **options)
+    if name == "setitem":
+        target, index, values = arguments
+        return function(target, index, _flushed(numpy.asarray(_flushed(values), target.dtype)))
+    in_place = name.startswith("__i") and name != "__invert__"
+    result = function(*arguments[:in_place], *_flushed(arguments[in_place:]), **options)
+    if (in_place or "out" in options) and (flushed := _flushed(result)) is not result:
+        result[...] = flushed
+    return _flushed(result)
+
+
 def _on_device(function):
     def call(*arguments, **options):
         if unsupported := {"initial", "where"} & set(options):
             raise TypeError(f"unexpected keyword arguments {unsupported}")
         options = {name: _unwrapped(value) for name, value in options.items()}
         with numpy.errstate(all="ignore"):
-            return _wrapped(function(*_unwrapped(arguments), **options))
+            return _wrapped(_as_cupy_would(function, _unwrapped(arguments), options))
 
     return call
 
@@ -140,21 +188,45 @@ def asarray(values, dtype=None, order="K"):
     return ndarray(numpy.array(values, dtype, order=order))
 
 
+def ElementwiseKernel(inputs, outputs, operation, name):
+    """Only for a conversion, which as an instruction of its own keeps subnormal numbers."""
+    assert operation.startswith('asm("cvt')
+
+    def convert(array):
+        assert array.dtype == inputs.split()[0]
+        with numpy.errstate(all="ignore"):
+            return ndarray(array._host.astype(outputs.split()[0], order="C"))
+
+    return convert
+
+
 def asnumpy(array):
     return array.get() if isinstance(array, ndarray) else numpy.asarray(array)
 
 
+def _pointer(array):
+    return array._host.ctypes.data_as(ctypes.POINTER(ctypes.c_double))
+
+
 def _use_the_simulator():
     """The simulator polls a Python thread for each of a block's, so one is far the quickest."""
-    from numba import cuda as simulator
-    from numba.cuda.simulator.kernel import BlockManager, Dim3, FakeCUDAKernel
+    from majorant._cuda import cuda as simulator  # isort: skip
+    from numba.cuda.simulator.kernel import BlockManager, Dim3
     from numba.cuda.simulator.kernelapi import FakeCUDAShared
 
-    from majorant.optim import device, gpu_kernels
+    from majorant.optim import gpu_kernels
 
-    def launch(kernel, *arguments, run=FakeCUDAKernel.__call__):
-        traffic.update(launches=1)
-        run(kernel, *arguments)
+    def device_kernel(function, signature, *variant):
+        kernel, words = simulator.jit(function), len(signature) - 1
+
+        def launch(grid, block, arguments):
+            traffic.update(launches=1)
+            assert [type(x).__name__ for x in arguments[words:]] == list(map(str, signature[-1]))
+            assert all(type(x) in (int, float, ndarray) for x in arguments[:words])
+            first = [_pointer(x) if isinstance(x, ndarray) else x for x in arguments[:words]]
+            kernel[grid, block](*first, arguments[words:])
+
+        return launch
 
     def run_in_this_thread(manager, block, *arguments):
         this = threading.current_thread()
@@ -171,9 +243,8 @@ def _use_the_simulator():
         BlockManager.run = run_in_this_thread
     else:
         sys.setswitchinterval(1e-5)
-    FakeCUDAKernel.__call__, FakeCUDAShared.array = launch, allocate
-    simulator.as_cuda_array = lambda array, sync: array._host
-    gpu_kernels.THREADS, gpu_kernels.MOST_BLOCKS, device._FEWEST_BLOCKS = threads, 5, 2
+    FakeCUDAShared.array, gpu_kernels.device_kernel = allocate, device_kernel
+    gpu_kernels.THREADS, gpu_kernels.MOST_BLOCKS = threads, 5
 
 
 _use_the_simulator()

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import majorant as mj
 from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.backend import on_backend
 from majorant_verify.fits import as_dense, costs_of, library_options, none_of, predictions
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.oracles.streaming import OnAKink, StreamingReference
@@ -61,7 +62,7 @@ def streaming(
         raise NotApplicable("there are two classes, and for `fit` each has weight")
     signs, dense = one_against_rest(y, classes), as_dense(X)
     reference = StreamingReference(len(signs), X.shape[1], options, costs.precise)
-    model = mj.svm.StreamingSVC(**library_options(y, options))
+    model = on_backend(mj.svm.StreamingSVC)(**library_options(y, options))
 
     def followed(call: str, rows: Array, passes: int) -> Sides:
         try:
