@@ -4,7 +4,10 @@ Laws work on the host. They reach the library through `on_backend`, which on a G
 a twin with the same strides and neighbours, and copies back whatever the call changed.
 """
 
-from collections.abc import Callable
+import gc
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, cast
 
@@ -36,6 +39,28 @@ def current() -> str:
 def on_backend[Target: Callable[..., Any]](target: Target) -> Target:
     """A function or class of the library, for host arrays."""
     return target if _cupy is None else cast(Target, _Bridge(target, []))
+
+
+@contextmanager
+def counting_allocations() -> Iterator[Counter[str]]:
+    """Its `device` is the number of arrays that the block has made on a GPU."""
+    counts = Counter[str]()
+    if _cupy is None:
+        yield counts
+        return
+
+    class Hook(_cupy.cuda.MemoryHook):  # type: ignore[misc]
+        def malloc_preprocess(self, **_: int) -> None:
+            counts["device"] += 1
+
+    with Hook():
+        yield counts
+
+
+def release_memory() -> None:
+    """CuPy keeps what it has freed, and other processes could not use it."""
+    gc.collect()
+    _cupy.get_default_memory_pool().free_all_blocks()
 
 
 def _working_cupy() -> Any:

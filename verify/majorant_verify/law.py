@@ -70,6 +70,8 @@ class Law:
     steered: bool = False
     """Whether half of the search climbs towards a tightness of 1, and not to new cases."""
     needs_solver: bool = False
+    host_only: bool = False
+    """Whether none of the code that it checks runs on a GPU."""
     real_cases: Callable[[Dataset], Iterable[Case]] | None = None
 
     @property

@@ -20,6 +20,7 @@ from majorant_verify.summary import Evidence
 LARGE = Topic(
     "check.large", "Tracked Adam equals its spec at both ends of a tensor of over 2³¹ elements."
 )
+_ON_HOST = "on the host, as it has no device code"
 
 
 def matching(option: str, patterns: list[str], others: Sequence[str] = ()) -> list[Law]:
@@ -38,6 +39,7 @@ def search(
     workers: runner.Workers,
     recording: Recording,
 ) -> None:
+    total = len(laws) + len(recording.finished)
     columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True) as progress:
         bars = {
@@ -49,10 +51,15 @@ def search(
 
         for result, final in runner.run(laws, plan, workers, on_progress):
             progress.update(bars[result.id], visible=False)
+            here = plan.backend == "cupy" and all_laws()[result.id].host_only and result.passed
+            if here:
+                result = replace(result, reason=", ".join(filter(None, [result.reason, _ON_HOST])))
             recording.add(result, final)
             if final:
-                place = f"[{len(recording.finished)}/{len(laws)}]"
-                console.print(f"{place} {result.id}: {result.verdict}")
+                place = f"[{len(recording.finished)}/{total}]"
+                console.print(
+                    f"{place} {result.id}: {result.verdict}{f', {_ON_HOST}' if here else ''}"
+                )
 
 
 def past_32_bits(seed: int, folder: Path) -> tuple[LawResult, Evidence | None]:

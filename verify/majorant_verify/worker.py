@@ -51,9 +51,14 @@ def work(unit: Unit, scratch: str, on_case: Callable[[], object] = lambda: None)
     backend.use(unit.backend)
     try:
         law = all_laws()[unit.law_id]
-        return search_law(law, unit.profile, unit.seed, unit.data, unit.until, on_case)
+        with backend.counting_allocations() as arrays:
+            batch = search_law(law, unit.profile, unit.seed, unit.data, unit.until, on_case)
     except Exception as error:  # Building a case can fail too, and the other laws must go on.
         return Batch(obstacle=(Verdict.UNDECIDED, f"{type(error).__name__}: {error}"))
+    idle = unit.backend == "cupy" and batch.covering and not (law.host_only or arrays["device"])
+    if idle and not batch.obstacle:
+        batch.obstacle = Verdict.UNDECIDED, "it sent nothing to the device"
+    return batch
 
 
 @cache

@@ -13,6 +13,7 @@ import os
 import sys
 import threading
 from collections import Counter
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy
@@ -25,10 +26,35 @@ traffic = Counter()
 
 settings = SimpleNamespace(linalg="ignore")
 stream = SimpleNamespace(ptr=0, synchronize=lambda: traffic.update(waits=1))
+pool = SimpleNamespace(malloc=None, total_bytes=lambda: 0, free_all_blocks=lambda: None)
+hooks = []
+
+
+class MemoryHook:
+    def __enter__(self):
+        hooks.append(self)
+
+    def __exit__(self, *_):
+        hooks.remove(self)
+
+
 cuda = SimpleNamespace(
+    MemoryHook=MemoryHook,
     get_current_stream=lambda: stream,
-    runtime=SimpleNamespace(getDevice=lambda: 0, getDeviceCount=lambda: 1),
+    MemoryPool=lambda: pool,
+    using_allocator=lambda _: nullcontext(),
+    runtime=SimpleNamespace(
+        getDevice=lambda: 0,
+        getDeviceCount=lambda: 1,
+        getDeviceProperties=lambda _: {"name": b"a stand-in, not a GPU"},
+        deviceSynchronize=stream.synchronize,
+    ),
 )
+
+
+def get_default_memory_pool():
+    return pool
+
 
 _names = str.split
 # Only functions that CuPy has.
@@ -185,6 +211,8 @@ for _name in FUNCTIONS:
 def asarray(values, dtype=None, order="K"):
     if isinstance(values, ndarray):
         return ndarray(numpy.asarray(values._host, dtype, order))
+    for hook in hooks:
+        hook.malloc_preprocess(device_id=0)
     return ndarray(numpy.array(values, dtype, order=order))
 
 

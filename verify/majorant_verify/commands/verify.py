@@ -86,10 +86,11 @@ def verify(
         with interruptible():
             with cluster.connected(scheduler) if scheduler else local as workers:
                 display.show_start(console, report, dataset)
+                if large:  # First, while the GPU's memory is free.
+                    result, evidence = verifying.past_32_bits(seed, folder)
+                    recording.add(result, evidence=evidence)
+                    backend.release_memory()
                 verifying.search(console, selected, plan, workers, recording)
-            if large:
-                result, evidence = verifying.past_32_bits(seed, folder)
-                recording.add(result, evidence=evidence)
             report.complete = True
     finally:
         recording.save()

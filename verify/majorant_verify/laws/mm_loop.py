@@ -40,6 +40,7 @@ def _scripts(draw: st.DrawFn) -> Case:
     "error, which blames the surrogate's height if it accounts for less than half of the rise.",
     Search(_scripts(), share=0.8),
     about="code",
+    host_only=True,
 )
 def loop(
     arithmetic: Arithmetic,

@@ -216,6 +216,7 @@ def _small_runs(draw: st.DrawFn) -> Case:
     "false.regret-without-monotone",
     "2 Σ η_t g_t·(θ_t − φ) ≤ R² tr(H_T) + Σ η_t² q_t for any H_t ≻ 0.",
     Search(_small_runs()),
+    host_only=True,
 )
 def regret_without_monotone(arithmetic: Arithmetic, comparator: Array, **case: Any) -> Sides:
     walk = follow(arithmetic, **case)

@@ -25,6 +25,7 @@ def _positive(draw: st.DrawFn, max_exponent: int) -> Array:
     "Any positive η_1..η_{T−1} are the rates of weights with w_{T−1} = w_T: u_T = √η_{T−1}, "
     "u_t = u_{t+1} + η_t/u_{t+1}, w_t = u_1η_t/u_{t+1} and w_T = u_1u_T.",
     Search(st.fixed_dictionaries({"rates": _positive(20), "final_zero": st.booleans()})),
+    host_only=True,
 )
 def weights(arithmetic: Arithmetic, rates: Array, final_zero: bool) -> Sides:
     eta, padded = arithmetic.given(rates), np.append(rates, 0 * rates[:1])
@@ -57,6 +58,7 @@ def _refinements(draw: st.DrawFn) -> Case:
     Search(_refinements()),
     hypotheses="A > 0 and q_t > 0.",
     needs_solver=True,
+    host_only=True,
 )
 def linear_decay(arithmetic: Arithmetic, q: Array, scale: float) -> Sides:
     size, costs, steps = arithmetic.given(scale), arithmetic.given(q), len(q)
@@ -113,6 +115,7 @@ def _noisy_runs(draw: st.DrawFn) -> Case:
     "without the zero ones, raised to `floor` times their median and interpolated between centres.",
     Search(_noisy_runs(), share=0.6),
     about="code",
+    host_only=True,
 )
 def refined(arithmetic: Arithmetic, q: Array, options: dict[str, Any]) -> Sides:
     window = options.get("window", max(len(q) // 20, 1))

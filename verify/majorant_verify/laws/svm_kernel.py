@@ -78,6 +78,7 @@ def _near_a_tie(draw: st.DrawFn) -> Case:
     Search(_named(seeded_cases("mm", rows=30, features=1), **_RBF, C=1e4, max_iter=2), share=0.03),
     hypotheses='For `gamma="scale"`, the variance of the entries is zero or well above rounding.',
     about="code",
+    host_only=True,
 )
 def kernel(arithmetic: Arithmetic, given_as: str, well_scaled: bool = False, **case: Any) -> Sides:
     X, options = case["X"], case["options"]

@@ -67,6 +67,7 @@ def _margins(draw: st.DrawFn) -> Case:
     "min([1 − u]₊, 1 − δ) = [1 − u]₊ − [δ − u]₊.",
     Search(_margins()),
     hypotheses="δ < 1.",
+    host_only=True,
 )
 def loss(arithmetic: Arithmetic, margins: Array, delta: float) -> Sides:
     u, one_row = arithmetic.given(margins), TruncatedLoss(np.ones(1), np.ones(1), delta)
@@ -84,6 +85,7 @@ def loss(arithmetic: Arithmetic, margins: Array, delta: float) -> Sides:
     "The MM-SVM and CCCP surrogates touch and dominate the truncated objective: g(v; v) = F(v), "
     "and F(z) ≤ g(z; v) for every z.",
     Search(point_cases()),
+    host_only=True,
 )
 def majorizes(arithmetic: Arithmetic, **case: Any) -> Sides:
     at = _Functions(arithmetic, case)
