@@ -59,8 +59,9 @@ def get_default_memory_pool():
 _names = str.split
 # Only functions that CuPy has.
 FUNCTIONS = _names("""
-    abs allclose arange argsort array_equal bincount broadcast_to clip concatenate count_nonzero
-    cumsum diff einsum empty empty_like flatnonzero full full_like isfinite isnan maximum mean
+    abs allclose arange argsort array_equal bincount broadcast_to clip concatenate copyto
+    count_nonzero cumsum diff einsum empty empty_like flatnonzero full full_like isfinite isnan
+    maximum mean
     minimum ones ones_like kron packbits repeat searchsorted sign split sqrt stack take tile unique
     where zeros zeros_like linalg.eigh linalg.eigvalsh linalg.norm linalg.qr linalg.svd
     lib.stride_tricks.as_strided
@@ -70,7 +71,7 @@ _METHODS = _names("""
     transpose view
 """)
 _MOVING = _names("""
-    as_strided broadcast_to copy diagonal fill ravel repeat reshape split swapaxes take tile
+    as_strided broadcast_to copy copyto diagonal fill ravel repeat reshape split swapaxes take tile
     transpose view where
 """)
 
