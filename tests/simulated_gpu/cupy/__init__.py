@@ -67,7 +67,7 @@ FUNCTIONS = _names("""
     lib.stride_tricks.as_strided
 """)
 _METHODS = _names("""
-    all any argmax astype clip copy diagonal fill max mean min ravel reshape sum swapaxes
+    all any argmax argmin astype clip copy diagonal fill max mean min ravel reshape sum swapaxes
     transpose view
 """)
 _MOVING = _names("""
