@@ -51,7 +51,7 @@ def test_the_optimum_is_that_of_another_solver():
     problem, X = Problem(data, 30), data.X.toarray()
     X = np.column_stack([X / X.max(axis=0), np.ones(len(X))])
     settings = {"fit_intercept": False, "solver": "newton-cholesky", "tol": 1e-12}
-    model = LogisticRegression(C=1 / (PENALTY * len(X)), **settings).fit(X, data.y)
+    model = LogisticRegression(alpha=PENALTY * len(X), **settings).fit(X, data.y)
     assert abs(problem.least_loss - problem.losses(model.coef_)[0]) <= problem.accuracy < 1e-12
 
 
@@ -74,6 +74,11 @@ def test_what_is_recovered_from_a_black_box_equals_the_librarys_record(theirs, o
     bounds = [[row.bound.value for row in result.bounds if row.bound] for result in (found, known)]
     assert_allclose(*bounds, rtol=1e-7)
     assert_allclose(found.schedule.losses.last, known.schedule.losses.last, rtol=1e-5)
+
+
+def test_a_built_transformation_is_audited_at_its_own_rate_and_momentum():
+    found, known = audit(optax.sgd(0.02, 0.5)), audit(mj.SGD, lr=0.02, options={"momentum": 0.5})
+    assert_allclose(found.history, known.history, rtol=1e-7)
 
 
 def test_each_bound_holds_or_names_the_hypothesis_that_fails():
@@ -110,14 +115,15 @@ def test_a_gap_clearly_above_its_bound_is_a_violation():
         (rule(lambda theta, g: g / np.linalg.norm(g)), {}, "not elementwise"),
         (rule(lambda theta, g: g + 1e-4 * theta), {}, "depend on θ"),
         (rule(lambda theta, g: g * np.random.default_rng().random()), {}, "random"),
-        (rule(lambda theta, g: np.maximum(g, 0)), {}, "never move|no finite"),
+        (rule(lambda theta, g: np.maximum(g, 0)), {}, "direction is unknown"),
+        (rule(lambda theta, g: -g), {}, "goes against"),
         (torch.optim.AdamW, {}, "set weight_decay=0"),
-        (torch.optim.SGD, {"momentum": 0.9, "nesterov": True}, "goes against"),
+        (torch.optim.SGD, {"momentum": 0.9, "nesterov": True}, "direction is unknown"),
     ],
 )
 def test_a_subject_with_no_diagonal_h_gets_its_loss_and_no_other_number(subject, options, reason):
     result = audit(subject, options=options)
-    assert any(part in result.answer for part in reason.split("|"))
+    assert reason in result.answer
     assert (result.ok, result.growth, result.bounds, result.schedule) == (False, None, [], None)
     assert result.losses.last.value > 0
 

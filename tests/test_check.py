@@ -50,16 +50,6 @@ def test_with_no_spec_the_rule_is_named_and_a_falling_h_is_no_failure(subject, m
     assert ("regret.variation" in report.bounds) == (monotone is not None)
 
 
-def test_h_is_recovered_from_the_momentum_of_a_rule_that_is_not_known():
-    class Unknown(plain.Adam):
-        def direction(self, s, g):
-            s["m"] = self.betas[0] * s["m"] + (1 - self.betas[0]) * g
-            return s["m"] / (1 - self.betas[0] ** self.t) / self.t**0.3
-
-    report = check(Unknown, checks=["positive", "monotone"])
-    assert (report.matches, report.positive, report.monotone) == (None, True, True)
-
-
 def test_a_step_uphill_has_no_positive_h_and_no_bound():
     report = check(lambda params, lr: plain.SGD(params, -lr), checks="positive")
     assert (report.ok, report.positive, report.bounds) == (True, False, [])

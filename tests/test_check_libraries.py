@@ -9,6 +9,7 @@ import pytest
 
 import majorant as mj
 from majorant_verify import check as unseeded
+from majorant_verify.errors import InputError
 from zoo import plain
 
 torch = pytest.importorskip("torch")
@@ -102,6 +103,47 @@ def test_the_rule_is_named_and_its_convention_is_recognised(subject, options, ma
         assert check(
             subject, matches.split()[0], options=options, checks="reference", dtypes="float64"
         ).ok
+
+
+def doubled(inner):
+    def update(grads, state, params):
+        updates, state = inner.update(grads, state, params)
+        return [2 * u for u in updates], state
+
+    return optax.GradientTransformation(inner.init, update)
+
+
+built = partial(check, checks="shapes", dtypes="float64")
+
+
+@pytest.mark.parametrize(
+    ("subject", "spec"),
+    [
+        (optax.adamw(1e-3), "adamw"),
+        (optax.rmsprop(1e-3), "rmsprop"),
+        (optax.adagrad(1e-3), "adagrad"),
+        (optax.amsgrad(0.1, b2=0.9), "amsgrad"),
+        (optax.sgd(1, momentum=0.8), "sgd"),
+        (optax.adamw(0.3, 0.5, 0.6, 1e-3, weight_decay=0.2), "adamw"),
+        (optax.rmsprop(0.1, 0.5, initial_scale=2.0, eps_in_sqrt=False), "rmsprop"),
+        (optax.chain(optax.scale_by_adam(0.5), optax.scale(0.1), optax.scale(-1)), "adam"),
+        (optax.inject_hyperparams(optax.adamw)(0.1), "adamw"),
+        (lambda learning_rate: optax.adagrad(learning_rate), "adagrad"),
+    ],
+)
+def test_a_built_transformation_is_held_to_what_it_was_built_with(subject, spec):
+    report = built(subject, spec)
+    assert report.ok, str(report)
+
+
+def test_a_built_transformation_can_still_fail():
+    assert built(optax.adamw(1e-3), "adam").failures
+    assert built(optax.adamw(1e-3), "adamw", options={"weight_decay": 0.01}).failures
+    assert built(optax.chain(optax.scale_by_adam(), optax.scale(0.1)), "adam").failures
+    assert built(doubled(optax.sgd(0.1)), "sgd").failures
+    assert "Assumed: lr, momentum, weight_decay." in str(built(forgetful(0.1), "sgd"))
+    with pytest.raises(InputError, match="pass its factory and schedules=True"):
+        built(optax.adam(optax.cosine_decay_schedule(0.1, 10)), "adam")
 
 
 def test_a_method_for_matrices_passes_once_it_declares_what_it_refuses():

@@ -113,6 +113,24 @@ def test_a_check_that_never_applied_is_no_pass():
     assert "touching was not checked" in str(report)
 
 
+def test_one_point_in_the_domain_is_no_pass():
+    report = check_majorizer(objective, lambda v: None if v else bound()(v), st.floats(-1, 1))
+    assert (report.ok, report.cases["touching"] > 0, report.failures) == (False, True, [])
+
+
+def test_more_points_are_drawn_for_a_small_domain():
+    def majorize(v):
+        return mm.Surrogate(lambda z: np.sum(np.log(v) + z / v - 1), lambda: v / 2)
+
+    assert check_majorizer(lambda z: np.log(z).sum(), majorize, np.zeros(3)).ok
+
+
+def test_a_tolerance_as_large_as_the_values_is_no_pass():
+    report = check_majorizer(objective, bound(curvature=0.5), 0.0, scale=1e30)
+    assert (report.ok, len(report.undecided)) == (False, 3)
+    assert "`scale` may be too large" in str(report)
+
+
 def test_bad_arguments():
     with pytest.raises(TypeError, match="Hypothesis strategy"):
         check_majorizer(objective, bound(), "points")

@@ -99,12 +99,44 @@ def test_a_law_may_leave_one_case_in_a_hundred_undecided(count, verdict):
     assert (result.verdict, result.undecided) == (verdict, count)
 
 
+def related(relation, factor):
+    def sides(arithmetic, x):
+        x = arithmetic.given(x)
+        yield Comparison("", x, relation, x * factor, ranked=True)
+
+    return judge(made_up(sides), {"x": 3})
+
+
+@pytest.mark.parametrize(
+    ("spellings", "holding"), [("≤ <=", [1, 2]), ("≥ >=", [0.5, 1]), ("= ==", [1])]
+)
+def test_a_relation_means_what_it_says(spellings, holding):
+    for relation in spellings.split():
+        outcomes = {factor: related(relation, factor) for factor in (0.5, 1, 2)}
+        assert [factor for factor, outcome in outcomes.items() if not outcome.failure] == holding
+        assert all(outcomes[f].tightness == min(f, 1 / f) for f in holding)
+
+
+@pytest.mark.parametrize("relation", ["<", ">", "!=", "≈", "le", None])
+def test_any_other_relation_is_refused_by_name(relation):
+    failure = related(relation, 2).failure
+    assert (failure.cause, f"got {relation!r}" in failure.label) == ("harness", True)
+
+
 def trivial(arithmetic, x):
     yield Comparison("", arithmetic.given(0), "≤", arithmetic.given(0))
 
 
 def unbounded(arithmetic, x):
     yield Comparison("", arithmetic.given(x), "≤", arithmetic.given(0).widened(np.inf))
+
+
+def below_infinity(arithmetic, x):
+    yield Comparison("", arithmetic.given(x), "≤", arithmetic.given(np.inf))
+
+
+def drowned(arithmetic, x):
+    yield Comparison("", arithmetic.given(-7 * x), "=", arithmetic.given(x).widened(2 * x))
 
 
 def never_applies(arithmetic, x):
@@ -116,6 +148,8 @@ def never_applies(arithmetic, x):
     [
         (made_up(trivial), Verdict.UNDECIDED, "non-trivial"),
         (made_up(unbounded), Verdict.UNDECIDED, "out of range"),
+        (made_up(below_infinity), Verdict.UNDECIDED, "non-trivial"),
+        (made_up(drowned), Verdict.UNDECIDED, "non-trivial"),
         (made_up(never_applies), Verdict.NOT_APPLICABLE, "x < 0"),
         (made_up(doubling(float, 2), strategy=st.just({"x": 1})), Verdict.UNDECIDED, "only 1 "),
     ],

@@ -10,7 +10,7 @@ import numpy as np
 import majorant
 from majorant_verify.arithmetic import Arithmetic, MalformedResult
 from majorant_verify.law import Case, Comparison, Law, NotApplicable, Undecided
-from majorant_verify.tolerance import RESOLVED, Array
+from majorant_verify.tolerance import RESOLVED, Array, stands_out
 
 CAUSES = {
     "statement": "It also fails with the oracles in 50-digit arithmetic: the statement is false.",
@@ -114,10 +114,11 @@ def evaluate(law: Law, case: Case, arithmetic: Arithmetic) -> Outcome:
                 if not decided.all():
                     undecided = f"{comparison.label}: a side is out of range"
                 used = np.max(excess / allowed, where=decided & (allowed > 0), initial=used)
-                resolved = np.maximum(abs(left), abs(right)) > RESOLVED * allowed
+                resolved = stands_out(np.maximum(abs(left), abs(right)), RESOLVED * allowed)
                 nontrivial |= comparison.telling and bool(resolved.any())
                 if comparison.ranked:
-                    ratios += list((left / right)[np.minimum(left, right) > RESOLVED * allowed])
+                    ratio = right / left if comparison.relation == "≥" else left / right
+                    ratios += list(ratio[np.minimum(left, right) > RESOLVED * allowed])
     except NotApplicable as hypothesis:
         return Outcome("not-applicable", str(hypothesis))
     except Undecided as reason:

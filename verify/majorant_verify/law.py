@@ -15,6 +15,8 @@ from majorant_verify.tolerance import Array, Rounded, allowance
 type Case = dict[str, Any]
 """The keyword arguments of a law's function: numbers, text, arrays, and lists and dicts of them."""
 
+_RELATIONS = {"≤": "≤", "<=": "≤", "≥": "≥", ">=": "≥", "=": "=", "==": "="}
+
 
 class NotApplicable(Exception):
     """The case fails the hypothesis that the message names."""
@@ -30,18 +32,27 @@ class Comparison:
 
     label: str
     left: Rounded
-    relation: Literal["≤", "="]
+    relation: Literal["≤", "<=", "≥", ">=", "=", "=="]
     right: Rounded
     telling: bool = True
     """False if the case is too simple for this comparison to say anything."""
     ranked: bool = False
-    """Whether left/right counts towards the tightness."""
+    """Whether the lesser side over the greater counts towards the tightness."""
+
+    def __post_init__(self) -> None:
+        if self.relation not in _RELATIONS:
+            raise ValueError(
+                f"the relation must be one of {', '.join(_RELATIONS)}, got {self.relation!r}; "
+                "sides that are equal within rounding cannot be told apart"
+            )
+        object.__setattr__(self, "relation", _RELATIONS[self.relation])
 
     def measured(self) -> tuple[Array, Array]:
         """How far the relation is from holding, and how much of that rounding explains."""
         difference = np.asarray(self.left.value - self.right.value, np.float64)
-        excess = abs(difference) if self.relation == "=" else difference
-        return excess, allowance(self.left, self.right)
+        if self.relation != "≤":
+            difference = abs(difference) if self.relation == "=" else -difference
+        return difference, allowance(self.left, self.right)
 
 
 type Sides = Iterator[Comparison]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import hypothesis
@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import majorant_strategies as ms
 from majorant import _checks, mm
-from majorant_verify.tolerance import SAFETY
+from majorant_verify.tolerance import SAFETY, enough, stands_out
 
 PROPERTIES = ("touching", "dominance", "descent")
 
@@ -23,6 +23,7 @@ PROPERTIES = ("touching", "dominance", "descent")
 _FRACTIONS = (2.0**-3, 2.0**-6, 2.0**-10, 2.0**-14, 2.0**-18)
 _STEPS = 3
 _JITTERS = 8
+_ROUNDS = 10
 
 
 @dataclass(frozen=True)
@@ -45,21 +46,21 @@ class MajorizerReport:
     failures: list[MajorizerFailure]
     cases: dict[str, int]
     """For each property, at how many drawn points it could be checked."""
+    undecided: dict[str, str] = field(default_factory=dict)
+    """The properties that too few points put to the test, each with the reason."""
 
     @property
     def ok(self) -> bool:
-        return not self.failures and all(self.cases.values())
+        return not (self.failures or self.undecided)
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __str__(self) -> str:
-        failed = {failure.property: str(failure) for failure in self.failures}
-        nowhere = "was not checked: at every point f was not finite or `majorize` returned None"
-        return "\n".join(
-            failed.get(name, f"{name} holds at {count} points" if count else f"{name} {nowhere}")
-            for name, count in self.cases.items()
-        )
+        lines = {name: f"{name} holds at {count} points" for name, count in self.cases.items()}
+        lines |= {name: f"{name} {reason}" for name, reason in self.undecided.items()}
+        lines |= {failure.property: str(failure) for failure in self.failures}
+        return "\n".join(lines.values())
 
 
 def check_majorizer(
@@ -82,9 +83,11 @@ def check_majorizer(
     cases, seed = _checks.count("cases", cases), _checks.count("seed", seed, at_least=0)
     strategy = points if isinstance(points, st.SearchStrategy) else _points_like(points)
     subject = _Subject(objective, majorize, _checks.number("scale", scale, at_least=0))
-    found = [_search(subject, name, strategy, cases, seed) for name in PROPERTIES]
+    found = {name: _search(subject, name, strategy, cases, seed) for name in PROPERTIES}
+    doubts = {name: subject.doubt(name, cases) for name in PROPERTIES if not found[name]}
     counts = {name: subject.checked[name] for name in PROPERTIES}
-    return MajorizerReport([failure for failure in found if failure], counts)
+    undecided = {name: doubt for name, doubt in doubts.items() if doubt}
+    return MajorizerReport([failure for failure in found.values() if failure], counts, undecided)
 
 
 class _Claim(NamedTuple):
@@ -100,9 +103,13 @@ class _Claim(NamedTuple):
 class _Subject:
     def __init__(self, objective: Any, majorize: Any, scale: float) -> None:
         self._f, self._majorize, self._scale = _on_a_copy(objective), _on_a_copy(majorize), scale
+        self.drawn: Counter[str] = Counter()
         self.checked: Counter[str] = Counter()
+        self.telling: Counter[str] = Counter()
 
     def failure(self, name: str, v: Any, z: Any) -> MajorizerFailure | None:
+        self.drawn[name] += 1
+        telling = False
         try:
             for step in range(_STEPS if name == "descent" else 1):
                 if not math.isfinite(self._f(v)) or (surrogate := self._majorize(v)) is None:
@@ -110,12 +117,33 @@ class _Subject:
                 self.checked[name] += step == 0
                 z = surrogate.minimize() if name == "descent" else z
                 for claim in self._claims(name, _on_a_copy(surrogate.value), v, z):
-                    if message := self._broken(claim, v):
+                    message, tells = self._decided(claim, v)
+                    if message:
                         return MajorizerFailure(name, v, claim.z, message)
+                    telling |= tells
                 v = z
         except Exception as error:
             return MajorizerFailure(name, v, z, f"it raised {type(error).__name__}: {error}")
+        self.telling[name] += telling
         return None
+
+    def covered(self, name: str, wanted: int) -> bool:
+        return enough(self.checked[name], min(wanted, self.drawn[name]))
+
+    def doubt(self, name: str, wanted: int) -> str:
+        """Why a property that no point broke cannot be said to hold, if it cannot."""
+        checked, telling, drawn = self.checked[name], self.telling[name], self.drawn[name]
+        if not self.covered(name, wanted):
+            return (
+                f"was not checked: at {drawn - checked} of {drawn} points f was not finite or "
+                "`majorize` returned None; pass a strategy that stays in the domain"
+            )
+        if not enough(telling, checked):
+            return (
+                f"is undecided: at {checked - telling} of {checked} points a side was not finite, "
+                "or rounding allowed as much as the values; `scale` may be too large"
+            )
+        return ""
 
     def _claims(self, name: str, g: Any, v: Any, z: Any) -> Iterator[_Claim]:
         if name == "touching":
@@ -128,7 +156,8 @@ class _Subject:
             yield _Claim("g(z; v) ≤ g(v; v) for the step's z", g, lambda _: g(v), z)
             yield _Claim("f(z) ≤ f(v) for the step's z", self._f, lambda _: self._f(v), z)
 
-    def _broken(self, claim: _Claim, v: Any) -> str | None:
+    def _decided(self, claim: _Claim, v: Any) -> tuple[str, bool]:
+        """How the claim is broken, if it is, and whether it is telling."""
         left, right = claim.left(claim.z), claim.right(claim.z)
         sizes = [abs(float(side)) for side in (left, right, self._f(v)) if math.isfinite(side)]
         rounding = mm.relative_rounding(v, left, right)
@@ -137,12 +166,23 @@ class _Subject:
         if excess > allowed and _is_float(claim.z):
             allowed += SAFETY * sum(_noise(side, claim.z, rounding) for side in claim[1:3])
         if excess <= allowed:
-            return None
+            return "", bool(stands_out(max(abs(float(left)), abs(float(right))), allowed))
         sides = f"left = {float(left)!r} and right = {float(right)!r}"
-        return f"expected {claim.text}, but {sides} (rounding allows {allowed:.2g})"
+        return f"expected {claim.text}, but {sides} (rounding allows {allowed:.2g})", True
 
 
 def _search(
+    subject: _Subject, name: str, points: st.SearchStrategy[Any], cases: int, seed: int
+) -> MajorizerFailure | None:
+    """Where few points lie in the domain, more are drawn."""
+    for round_ in range(_ROUNDS):
+        failure = _round(subject, name, points, cases, seed + round_)
+        if failure or subject.covered(name, cases):
+            break
+    return failure
+
+
+def _round(
     subject: _Subject, name: str, points: st.SearchStrategy[Any], cases: int, seed: int
 ) -> MajorizerFailure | None:
     smallest = None

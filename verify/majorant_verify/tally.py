@@ -10,8 +10,9 @@ import numpy as np
 from majorant_verify.judge import Outcome
 from majorant_verify.law import Law
 from majorant_verify.report import Counterexample, LawResult, Verdict
+from majorant_verify.tolerance import enough
 
-LEAST_NONTRIVIAL, MOST_UNDECIDED = 0.2, 0.01
+MOST_UNDECIDED = 0.01
 
 _FILTER_BITS = 2**24
 _KEPT_REASONS = 20
@@ -102,7 +103,7 @@ class Tally:
             return Verdict.UNDECIDED, f"{sums.undecided} cases: {reason}"
         if cases < self._wanted:
             return Verdict.UNDECIDED, f"only {cases} distinct cases of the {self._wanted} wanted"
-        if sums.nontrivial < LEAST_NONTRIVIAL * cases:
+        if not enough(sums.nontrivial, cases):
             return Verdict.UNDECIDED, f"only {sums.nontrivial} of {cases} cases were non-trivial"
         return Verdict.HOLDS, ""
 

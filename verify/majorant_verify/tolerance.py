@@ -22,6 +22,9 @@ SAFETY = 4.0
 RESOLVED = 100.0
 """A side is well above zero when it is this many times its tolerance."""
 
+LEAST_TELLING = 0.2
+"""The share of its cases that must be telling for a claim to hold."""
+
 SOLVER_WIDTH = 1e-6
 """A solver decides a case when its primal and dual bounds agree to this, relative to the scale."""
 
@@ -217,6 +220,16 @@ def stack(items: Sequence[Rounded], axis: int = 0) -> Rounded:
 def allowance(left: Rounded, right: Rounded) -> Array:
     """How far two sides may be apart by rounding alone."""
     return np.asarray(SAFETY * (left.error + right.error))
+
+
+def stands_out(values: ArrayLike, allowed: ArrayLike) -> Array:
+    """Where a value is finite and beyond its allowance, so that a comparison tells something."""
+    return np.asarray(np.isfinite(values) & (np.abs(values) > np.asarray(allowed)))
+
+
+def enough(telling: int, cases: int) -> bool:
+    """Whether so many of the cases were telling that a claim which none broke may hold."""
+    return telling >= max(LEAST_TELLING * cases, 1)
 
 
 def spectral_error(matrices: Rounded) -> Array:

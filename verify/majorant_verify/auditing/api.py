@@ -95,7 +95,8 @@ def _rate(subject: Subject) -> float | None:
     """None if it cannot be set and was not stated."""
     if "lr" not in subject.fixed:
         if not subject.takes("lr", wanted=True):
-            return None
+            held = subject.held.get("lr") if subject.built else None
+            return held if isinstance(held, float) and held else None
         default = subject.default("lr")
         return float(default) if isinstance(default, Real) and default else USUAL["lr"]
     rate = subject.fixed["lr"]

@@ -9,7 +9,7 @@ import majorant as mj
 from majorant.monotone import rise
 from majorant_verify.auditing.history import History
 from majorant_verify.auditing.training import Course, Training
-from majorant_verify.checking.preconditioner import direction_rule, recover
+from majorant_verify.checking.preconditioner import recover
 from majorant_verify.checking.runs import SubjectError, Trace, traced
 from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.subject import USUAL, Hyper, Subject
@@ -93,8 +93,7 @@ def recovered(setting: Setting, course: Course, rate: float) -> Measured:
     directions, rates = pushes / rate, np.full(steps, rate)
     q = (directions * directions / H).sum(axis=1)
     history = History(rates, q, _variation(H), H.sum(axis=1))
-    rule, hyper = direction_rule(subject, setting.rule, hyper)
-    values, momentum = rule.values(subject, hyper), None
+    values, momentum = setting.rule.values(subject, hyper) if setting.rule else {}, None
     if beta := values.get("beta1", values.get("momentum")):
         if beta >= 1:
             raise NotApplicable(f"its momentum of {beta:g} never fades")
@@ -112,11 +111,11 @@ def _heights(setting: Setting, hyper: Hyper, course: Course) -> tuple[Array, Arr
     trial = Trial("float64", hyper, (Tensor((width,)),), course.theta[0], course.gradients, steps)
     columns = np.arange(width)
     trace = Trace(course.theta, np.column_stack([0 * columns, columns, columns]))
-    found, known, pushes, rounding = recover(setting.subject, setting.rule, trial, trace)
+    found, known, pushes, rounding = recover(setting, trial, trace)
     if (against := (known & (found.floats <= 0)).any(axis=1)).any():
         raise NotApplicable(
-            f"its step {against.argmax() + 1} goes against the gradient, or the momentum that its "
-            "arguments describe, so no positive H_t explains it"
+            f"its step {against.argmax() + 1} goes against the gradient, "
+            "so no positive H_t explains it"
         )
     if not known.any(axis=0).all():
         raise NotApplicable("some parameters never move by more than rounding")

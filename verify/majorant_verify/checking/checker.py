@@ -24,11 +24,16 @@ from majorant_verify.report import (
     versions,
     writing,
 )
+from majorant_verify.tolerance import enough
 
 SHRINK_SECONDS = 5.0
 """Of CPU time, for each finding."""
 
-_TOO_SMALL = "no step was large enough to tell from rounding"
+_MOST_BLIND = 2
+"""For each telling case. Short runs alone must not pass a spec whose bound fails later."""
+
+_TOO_SMALL = "the steps were too small to tell from rounding"
+_BLIND = "the spec's error bound was infinite, or as large as the steps"
 
 
 class Checker:
@@ -77,6 +82,8 @@ class Checker:
                     continue
                 result.cases += 1
                 result.nontrivial += outcome.telling
+                # Wide bounds are the nature of half precision, and no flaw of the spec.
+                result.undecided += outcome.blind and not trial.half
                 if outcome.mismatch:
                     return outcome
         except NotApplicable as reason:
@@ -84,11 +91,14 @@ class Checker:
         except Undecided as reason:
             result.verdict, result.reason = Verdict.SKIPPED, str(reason)
             return None
-        if not result.nontrivial:
-            # A spec that was never put to the test must not pass.
-            untested = check.id == "reference"
+        swamped = result.undecided > _MOST_BLIND * result.nontrivial
+        if swamped or not enough(result.nontrivial, result.cases):
+            # A spec that was hardly put to the test must not pass.
+            untested = check.id == "reference" or result.undecided
             result.verdict = Verdict.UNDECIDED if untested else Verdict.NOT_APPLICABLE
-            result.reason = max(reasons, key=reasons.__getitem__, default=_TOO_SMALL)
+            why = _BLIND if result.undecided else _TOO_SMALL
+            few = f"only {result.nontrivial} of {result.cases} cases were telling: {why}"
+            result.reason = max(reasons, key=reasons.__getitem__, default=few)
         return None
 
     def shrink(self, check: Check, found: Result) -> Result:
@@ -148,6 +158,10 @@ def finding_of(setting: Setting, check: Check, found: Result) -> Finding:
             ):
                 finding.advice = f"If it refuses such input on purpose, add {kind!r} to refuses."
                 break
+    elif mismatch.form == "move" and setting.spec and setting.subject.built:
+        known = setting.subject.held | setting.subject.fixed
+        if assumed := [name for name in setting.spec.undrawn(setting.subject) if name not in known]:
+            finding.advice = f"Assumed: {', '.join(assumed)}. State other values in options."
     return finding
 
 
@@ -167,6 +181,8 @@ def replayed(setting: Setting, check: Check, trial: Trial) -> tuple[bool, str]:
         finding = finding_of(setting, check, outcome)
         verdict = verdict_of(setting, check, finding)
         return verdict is Verdict.REFUTED, f"{title}: {verdict}\n{finding}"
+    if outcome.blind and not trial.half:
+        return False, f"{title}: {Verdict.UNDECIDED} on this case: {_BLIND}"
     verdict = Verdict.NOT_APPLICABLE if outcome.not_applicable else Verdict.HOLDS
     return not outcome.not_applicable, f"{title}: {verdict} on this case. {outcome.not_applicable}"
 
@@ -181,7 +197,8 @@ def _settings(setting: Setting) -> str:
     parts = [f"Dtypes: {', '.join(setting.dtypes)}."]
     if spec:
         drawn = spec.drawn(subject)
-        fixed = [f"{k}={v:g}" for k, v in spec.values(subject, {}).items() if k not in drawn]
+        values = spec.undrawn(subject).items()
+        fixed = [f"{k}={v:g}" if isinstance(v, float) else f"{k}={v!r}" for k, v in values]
         parts += [f"Drawn: {', '.join(drawn) or 'nothing'}."]
         parts += [f"Taken as fixed: {', '.join(fixed)}."] * bool(fixed)
     return " ".join(parts + [f"May refuse: {', '.join(setting.refuses)}."] * bool(setting.refuses))

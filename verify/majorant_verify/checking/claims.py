@@ -8,7 +8,7 @@ import numpy as np
 from majorant_verify.checking.runs import Trace
 from majorant_verify.judge import Excerpt, Failure
 from majorant_verify.law import Comparison
-from majorant_verify.tolerance import Array, Rounded, limits
+from majorant_verify.tolerance import RESOLVED, SAFETY, Array, Rounded, limits, stands_out
 
 Form = Literal[
     "move", "twin", "copy", "finite", "moved", "outside", "inputs", "dtypes", "H", "rise"
@@ -19,6 +19,8 @@ LARGEST_DECAY = 0.9999
 
 HALF_ROUNDINGS = 16
 """How often a step may be rounded to half precision where errors must not add up over time."""
+
+_MOST_HIDDEN = 0.1
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Claim(Comparison):
     places: Array | None = None
     notes: dict[str, Array] = field(default_factory=dict)
     """More numbers that a script needs, shaped as the sides are."""
+    blind: bool = False
+    """Whether its bounds are so wide that wrong steps would pass."""
 
     def mismatch(self) -> Mismatch | None:
         """The worst element of the first step that fails."""
@@ -67,6 +71,19 @@ class Claim(Comparison):
 def where(kept: Array, side: Rounded) -> Rounded:
     """The side, with an exact zero wherever nothing can be said."""
     return side.rearranged(lambda array: np.where(kept, array, 0))
+
+
+def sight(moves: Array, allowed: Array, theta: Array, dtype: str) -> tuple[bool, bool]:
+    """Whether a claim about these moves of θ is telling, and whether it is blind.
+
+    A bound hides a move if it is as large, and is more than the rounding of θ or the root of an
+    underflow.
+    """
+    seen, (rounding, underflow, _) = stands_out(moves, allowed), limits(dtype)
+    slight = RESOLVED * SAFETY * rounding * abs(theta) + np.sqrt(underflow)
+    hidden = np.count_nonzero(~seen & ~(allowed <= slight))
+    blind = not np.isfinite(allowed).all() or hidden > _MOST_HIDDEN * seen.size
+    return bool(seen.any()), bool(blind)
 
 
 def none(what: str, found: int | Array, form: Form, places: Array | None = None) -> Claim:
@@ -108,7 +125,7 @@ def step_error(dtype: str) -> float:
 def drift(theta: Array, dtype: str) -> Array:
     """How far rounding may have taken each element of an unknown rule's run, after each step."""
     moves, sizes = abs(np.diff(theta, axis=0)), np.maximum(abs(theta[1:]), abs(theta[:-1]))
-    return np.cumsum(step_error(dtype) * moves + unit(dtype) * sizes, axis=0)
+    return np.asarray(np.cumsum(step_error(dtype) * moves + unit(dtype) * sizes, axis=0))
 
 
 def agree(label: str, found: Trace, wanted: Array, error: Array, form: Form = "twin") -> Claim:
@@ -117,4 +134,6 @@ def agree(label: str, found: Trace, wanted: Array, error: Array, form: Form = "t
     left, right = (np.asarray(t[1 : steps + 1], np.float64) for t in (found.theta, wanted))
     known = np.isfinite(right + error[:steps])
     sides = where(known, Rounded(left)), where(known, Rounded(right, error[:steps]))
-    return Claim(label, sides[0], "=", sides[1], form=form, places=found.places)
+    moves = right - np.asarray(wanted[0], np.float64)
+    telling = bool(stands_out(moves, SAFETY * error[:steps]).any())
+    return Claim(label, sides[0], "=", sides[1], telling, form=form, places=found.places)

@@ -11,6 +11,7 @@ from majorant_verify.checking.definition import Check, Claims
 from majorant_verify.checking.draws import COLUMNS, Draws
 from majorant_verify.checking.runs import WIDEST, Run, Trace, traced, witnessed
 from majorant_verify.checking.setting import Setting
+from majorant_verify.checking.subject import USUAL
 from majorant_verify.checking.trial import Tensor, Trial, contiguous, representable, without_empty
 from majorant_verify.law import NotApplicable
 from majorant_verify.tolerance import Array
@@ -22,7 +23,8 @@ _LARGE_VIEW_SHAPES = [(1031,), (67, 65), (257, 259)]
 
 def rival(trial: Trial) -> Trial:
     """Another instance's run: the same shapes, and everything else different."""
-    return trial.but(hyper={k: v / 2 for k, v in trial.hyper.items()}, gradients=-trial.gradients)
+    halved = {name: value / 2 for name, value in trial.hyper.items() if name in USUAL}
+    return trial.but(hyper=trial.hyper | halved, gradients=-trial.gradients)
 
 
 def _as_twin(label: str, trial: Trial, found: Trace, twin: Trace, slack: Any = 0.0) -> Claim:

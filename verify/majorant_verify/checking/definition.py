@@ -9,6 +9,7 @@ from majorant_verify.checking.claims import Claim, Mismatch
 from majorant_verify.checking.draws import Draws
 from majorant_verify.checking.runs import SubjectError
 from majorant_verify.checking.setting import Setting
+from majorant_verify.checking.subject import USUAL
 from majorant_verify.checking.trial import KINDS, Trial
 from majorant_verify.judge import Failure
 from majorant_verify.law import NotApplicable
@@ -22,6 +23,7 @@ class Result:
     """The one that ran, which lacks any kind of input that the subject refused."""
     mismatch: Mismatch | None = None
     telling: bool = False
+    blind: bool = False
     not_applicable: str = ""
 
 
@@ -49,24 +51,30 @@ class Check:
     """Whether hyperparameters are drawn for a rule that was only recognised."""
 
     def trial(self, setting: Setting, seed: int, dtype: str, index: int) -> Trial:
-        spec = setting.rule if self.of_rule else setting.spec
+        spec = (setting.rule if self.of_rule else None) or setting.spec
         return self.draw(setting, setting.draws(seed, self.id, index, dtype, spec), index)
 
     def attempt(self, setting: Setting, trial: Trial, arithmetic: Arithmetic) -> Result:
-        telling = False
+        telling = blind = False
         try:
             with setting.running(trial.dtype):
                 for claim in self.claims(setting, trial, arithmetic):
                     if mismatch := claim.mismatch():
                         return Result(trial, mismatch)
                     telling |= claim.telling
+                    blind |= claim.blind
         except NotApplicable as reason:
             return Result(trial, not_applicable=str(reason))
         except SubjectError as error:
             accepted = trial
             for kind in setting.refuses:
                 accepted = KINDS[kind](accepted)
+            if error.building:
+                # The range of any other hyperparameter is a guess, which the subject may refuse.
+                accepted = accepted.but(
+                    hyper={k: v for k, v in accepted.hyper.items() if k in USUAL}
+                )
             if accepted.key != trial.key:
                 return self.attempt(setting, accepted, arithmetic)
             return Result(trial, Mismatch(Failure(str(error), "library"), step=error.steps + 1))
-        return Result(trial, telling=telling)
+        return Result(trial, telling=telling and not blind, blind=blind)

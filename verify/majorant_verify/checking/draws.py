@@ -28,11 +28,21 @@ _FEW_SHAPES = ((COLUMNS,), (COLUMNS,), (3, 4))
 
 
 class Draws:
-    """`names` are the hyperparameters to draw. With no `rule`, few of them are understood."""
+    """`names` are the hyperparameters to draw. With no `rule`, few of them are understood.
+
+    Those in `centres` have no known range, and are drawn around their values there.
+    """
 
     def __init__(
-        self, seed: Sequence[int], dtype: str, names: Sequence[str], rule: bool, few_shapes: bool
+        self,
+        seed: Sequence[int],
+        dtype: str,
+        names: Sequence[str],
+        centres: Hyper,
+        rule: bool,
+        few_shapes: bool,
     ) -> None:
+        self._centres = centres
         self.rng, self.dtype = np.random.default_rng(seed), dtype
         self._names, self._rule, self._few_shapes = names, rule, few_shapes
 
@@ -81,7 +91,8 @@ class Draws:
         return self.only(values if self._rule else {"lr": values["lr"]})
 
     def only(self, values: Hyper) -> Hyper:
-        return {name: float(values[name]) for name in self._names if name in values}
+        known = {name: float(values[name]) for name in self._names if name in values}
+        return known | {name: self._around(centre) for name, centre in self._centres.items()}
 
     def tensors(self, shapes: Sequence[tuple[int, ...]]) -> tuple[Tensor, ...]:
         return tuple(Tensor(shape, self.between(0, COLUMNS - 1)) for shape in shapes)
@@ -123,6 +134,20 @@ class Draws:
     ) -> Trial:
         start, gradients = (representable(values, self.dtype) for values in (start, gradients))
         return Trial(self.dtype, hyper, self.tensors(shapes), start, gradients, len(gradients))
+
+    def _around(self, centre: float) -> float:
+        """A value of the same type and sign. A float stays on its side of 1."""
+        if isinstance(centre, bool):
+            return self.chance(0.5)
+        size, sign = abs(centre), -1 if centre < 0 else 1
+        if isinstance(centre, int):
+            return sign * (int(self.spread(1, 2 * size + 1)) if size else self.between(0, 1))
+        if size > 1:
+            return sign * (1 + (size - 1) * self.spread(0.1, 2))
+        if not size:
+            return self.pick([0.0, self.spread(1e-3, 0.5)])
+        near = self.rng.uniform(size / 2, min(2 * size, (1 + size) / 2))
+        return sign * self.pick([size, near, near, size * self.spread(0.01, 1)])
 
     def _decay(self) -> float:
         near_one = 1 - self.spread(1 - LARGEST_DECAY, 1)

@@ -147,6 +147,7 @@ class CheckReport:
     @staticmethod
     def row(result: LawResult) -> str:
         count = f"{result.cases} case{'s' * (result.cases != 1)}"
+        count += f", {result.undecided} of them undecided" * bool(result.undecided)
         detail = count if result.found or not result.reason else result.reason
         return printable(f"  {result.id:<13} {result.verdict:<15} {detail}")
 

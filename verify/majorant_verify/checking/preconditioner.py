@@ -8,15 +8,16 @@ from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.checking.claims import HALF_ROUNDINGS, Claim, step_error, unit, where
 from majorant_verify.checking.definition import Check, Claims
 from majorant_verify.checking.draws import COLUMNS, Draws
+from majorant_verify.checking.probes import LASTING
 from majorant_verify.checking.reference import inputs
 from majorant_verify.checking.runs import Trace, witnessed
 from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.specs import Spec
-from majorant_verify.checking.subject import Hyper, Subject
 from majorant_verify.checking.trial import Trial
 from majorant_verify.law import NotApplicable
-from majorant_verify.tolerance import RESOLVED, Array, Rounded
+from majorant_verify.tolerance import RESOLVED, Array, Rounded, allowance
 
+_TRIALS = 40
 _PATHWISE = ("regret.identity", "regret.variation", "regret.momentum")
 _MONOTONE = ("regret.trace", "variation.trace")
 _ON_LOSSES = ("regret.convex", "average.expected", "last.implicit", "last.explicit")
@@ -34,14 +35,27 @@ class Recovered(NamedTuple):
     """The error of H if the subject works in the trial's dtype throughout."""
 
 
-def recover(subject: Subject, rule: Spec | None, trial: Trial, trace: Trace) -> Recovered:
+def recover(setting: Setting, trial: Trial, trace: Trace) -> Recovered:
     """H_t = η_t·d_t/(θ_t − θ_{t+1}), for a run without weight decay."""
-    spec, hyper = direction_rule(subject, rule, trial.hyper)
+    subject, spec = setting.subject, _direction_rule(setting)
+    hyper = trial.hyper if setting.rule else trial.hyper | {"momentum": 0.0}
     values = spec.values(subject, hyper)
     if values["weight_decay"]:
         raise NotApplicable("its weight decay cannot be turned off")
     theta, g, lr = inputs(trial, trace, values["lr"], Arithmetic.FAST)
-    pushes = lr * spec.updates(subject, hyper, theta, g, lr, trial.dtype).direction
+    # Where the rate cannot be set, an audit's η = 1 is not the one that the rule steps at.
+    own = (
+        values if subject.takes("lr", wanted=True) or not setting.rule else spec.values(subject, {})
+    )
+    rate = Rounded.of(np.full(lr.shape, own["lr"]), False, lr.dtype).stored()
+    update = spec.updates(subject, hyper, theta, g, rate, trial.dtype)
+    after = Rounded(trace.theta[1:].astype(np.float64))
+    if (
+        setting.rule
+        and (abs(after.floats - update.theta.floats) > allowance(after, update.theta)).any()
+    ):
+        raise NotApplicable(f"its direction is unknown: in this run it does not follow {spec}")
+    pushes = lr * update.direction
     moves = theta - Rounded(trace.theta[1:], 0.0, trial.dtype).stored()
     rounding = (pushes / moves).error
     # Some methods keep scalars in float32 whatever the dtype, which is no fall of H_t.
@@ -63,25 +77,19 @@ def bounds(positive: bool | None, monotone: bool | None) -> dict[str, tuple[str,
     }
 
 
-def direction_rule(subject: Subject, known: Spec | None, hyper: Hyper) -> tuple[Spec, Hyper]:
-    """The rule that gives d_t, with its hyperparameters.
-
-    With no known rule, d_t is Adam's corrected momentum if the subject has a β₁, the heavy ball if
-    it has a `momentum`, and otherwise the gradient.
-    """
-    if known:
-        return known, hyper
-    for rule, name in [("adam", "beta1"), ("sgd", "momentum")]:
-        value = hyper.get(name, subject.fixed.get(name, subject.default(name)))
-        if isinstance(value, int | float):
-            # Only the direction is wanted, and it does not depend on β₂ or ε.
-            return Spec(rule), hyper | {name: value, "beta2": 0.5, "eps": 1.0}
-    return Spec("sgd"), hyper
+def _direction_rule(setting: Setting) -> Spec:
+    """The rule that gives d_t. With another d_t, the same steps would have another H_t."""
+    if setting.direction is None:
+        raise NotApplicable(
+            "its direction is unknown: it follows no known rule, and its steps are not multiples "
+            "of the gradient"
+        )
+    return setting.direction
 
 
 def _observed(setting: Setting, trial: Trial) -> tuple[Trace, Recovered]:
     trace = witnessed(setting.subject, trial)
-    return trace, recover(setting.subject, setting.rule, trial, trace)
+    return trace, recover(setting, trial, trace)
 
 
 def _positive(setting: Setting, trial: Trial, _: Arithmetic) -> Claims:
@@ -114,15 +122,18 @@ def _monotone(setting: Setting, trial: Trial, _: Arithmetic) -> Claims:
 def _from_zero(setting: Setting, draws: Draws, index: int) -> Trial:
     trial = draws.wild([(COLUMNS,)], draws.between(2, 12))
     hyper = (trial.hyper if setting.rule else {}) | draws.only({"lr": draws.pick([1.0, 1e-3])})
-    no_decay = "weight_decay" in trial.hyper or setting.subject.takes("weight_decay")
-    hyper |= {"weight_decay": 0.0} if no_decay else {}
+    hyper |= (
+        {"weight_decay": 0.0} if "weight_decay" in trial.hyper else setting.subject.without_decay
+    )
+    if index == _TRIALS - 1 and setting.direction and not setting.rule:
+        trial = draws.tame([(COLUMNS,)], 7).but(steps=LASTING)
     return trial.but(hyper=hyper, start=0 * trial.start + 0.0, reuse=False)
 
 
 def _count(setting: Setting) -> int:
     if not setting.elementwise:
         raise NotApplicable("the rule is not elementwise, so it has no diagonal H_t")
-    return 40
+    return _TRIALS
 
 
 CHECKS = [

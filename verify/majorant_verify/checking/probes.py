@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from majorant_verify.checking.claims import agree, drift
+from majorant_verify.checking.claims import agree, drift, unit
 from majorant_verify.checking.draws import COLUMNS, Draws
 from majorant_verify.checking.reference import follows
 from majorant_verify.checking.runs import WIDEST, SubjectError, Trace, traced, witnessed
@@ -13,8 +13,13 @@ from majorant_verify.checking.specs import RULES, Spec, variants
 from majorant_verify.checking.subject import Subject
 from majorant_verify.checking.trial import Tensor, Trial, representable
 from majorant_verify.law import NotApplicable
+from majorant_verify.tolerance import SAFETY
+
+LASTING = 1100
+"""The length of a run that shows what a method does once it has warmed up."""
 
 _MATCHING_TRIALS = 40
+_NUDGE = 2.0**-8
 _MATRIX = (3, 4)
 _VECTOR = Tensor((2**17 + 1,))  # A limit on the norm of a step shows only with many elements.
 
@@ -52,6 +57,36 @@ def _as_if_alone(subject: Subject, trial: Trial, column: int, some: bool = False
         copies = copies.only([np.argmin(abs(copies.theta - alone).sum(axis=0))])
     wanted = np.repeat(alone, len(copies.places), axis=1)
     return agree("", copies, wanted, drift(wanted, trial.dtype)).mismatch() is None
+
+
+def steps_along_the_gradient(subject: Subject, draws: Draws) -> bool:
+    """Whether, after short and long histories, the step is a multiple of a small gradient."""
+    trial, multiples = draws.tame([(4,)], 3), np.array([1, 0, 2, -1])
+    hyper = draws.only({"lr": 1.0}) | subject.without_decay
+    # Every element has the same history. Its signs cancel, so that θ stays small.
+    cycle = np.concatenate([trial.gradients[:, :1], -trial.gradients[:, :1]])
+    for steps in (1, 2, 11, LASTING):
+        gradients = np.vstack([np.resize(cycle, (steps, 1)).repeat(4, 1), _NUDGE * multiples])
+        numbers = {"start": np.zeros(4), "gradients": gradients, "steps": steps + 1}
+        try:
+            trace = traced(subject, trial.but(hyper=hyper, tensors=(Tensor((4,)),), **numbers))
+        except SubjectError:
+            return False
+        before, after = trace.theta[-2:].astype(np.float64)
+        moves, rounding = before - after, SAFETY * unit(trial.dtype) * abs(before)
+        wanted = moves[0] * multiples
+        near = abs(moves - wanted) <= abs(wanted) / 4 + rounding
+        if len(trace) <= steps or not (near.all() and abs(moves[0]) > SAFETY * rounding[0]):
+            return False
+    return True
+
+
+def goes_on_following(subject: Subject, spec: Spec, draws: Draws) -> bool:
+    trial = draws.tame([_MATRIX], 7).but(hyper=draws.usual_hyper(), steps=LASTING)
+    try:
+        return follows(subject, spec, trial, witnessed(subject, trial)).mismatch() is None
+    except SubjectError:
+        return False
 
 
 def matching_spec(

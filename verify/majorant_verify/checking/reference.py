@@ -3,7 +3,7 @@
 import numpy as np
 
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.checking.claims import Claim, rounded_to, where, working_dtype
+from majorant_verify.checking.claims import Claim, rounded_to, sight, where, working_dtype
 from majorant_verify.checking.runs import Trace
 from majorant_verify.checking.specs import Spec
 from majorant_verify.checking.subject import Subject
@@ -59,12 +59,14 @@ def _claim(
         expected = rounded_to(trial.dtype, expected, theta)
     observed, known = arithmetic.given(trace.theta[1:]), np.isfinite(expected.error)
     moves = expected.floats - theta.floats
+    telling, blind = sight(moves, allowance(observed, expected), theta.floats, trial.dtype)
     return Claim(
         f"θ = {spec}",
         where(known, observed),
         "=",
         where(known, expected),
-        telling=bool(np.any(known & (abs(moves) > allowance(observed, expected)))),
+        telling=telling,
+        blind=blind,
         form="move",
         places=trace.places,
         notes={"move": moves},

@@ -27,11 +27,11 @@ _FEW = 64
 class SubjectError(MalformedResult):
     """The subject raised an exception, after `steps` whole steps."""
 
-    def __init__(self, error: BaseException, steps: int) -> None:
+    def __init__(self, error: BaseException, steps: int, building: bool = False) -> None:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = f"{Path(frame.filename).name}:{frame.lineno}"
         super().__init__(f"{type(error).__name__}: {error} ({place})")
-        self.steps = steps
+        self.steps, self.building = steps, building
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,7 @@ class Run:
         except (Exception, SystemExit) as error:
             if isinstance(error, MemoryError) and self._trial.elements > _READ_WHOLE:
                 raise Undecided(f"out of memory: {error}") from error
-            raise SubjectError(error, self.taken) from error
+            raise SubjectError(error, self.taken, building=not self._history) from error
 
 
 def traced(subject: Subject, trial: Trial) -> Trace:

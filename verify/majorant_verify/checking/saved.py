@@ -14,7 +14,7 @@ from majorant_verify.checking.findings import Finding
 from majorant_verify.checking.scripts import literal
 from majorant_verify.checking.setting import Setting, dtype_names, kind_names
 from majorant_verify.checking.specs import RULES, OwnSpec, chosen
-from majorant_verify.checking.subject import Subject
+from majorant_verify.checking.subject import USUAL, Subject
 from majorant_verify.checking.trial import Trial
 from majorant_verify.errors import InputError
 from majorant_verify.law import Case
@@ -70,9 +70,8 @@ def earlier(folder: Path, setting: Setting, check: Check) -> tuple[list[Trial], 
             continue
         if identity(described) == identity(description(setting)) and trial.dtype in setting.dtypes:
             # The subject may have lost a hyperparameter since.
-            subject = setting.subject
-            hyper = {k: v for k, v in trial.hyper.items() if subject.takes(k, wanted=True)}
-            trials.append(trial.but(hyper=hyper))
+            hyper = {k: v for k, v in trial.hyper.items() if setting.subject.takes(k, wanted=True)}
+            trials.append(_with_known_names(setting, trial.but(hyper=hyper)))
     return trials, warnings
 
 
@@ -102,7 +101,12 @@ def restored(
         raise InputError(f"{file} does not hold a case of {law_id}: {error}") from None
     if check.id in ("reference", "memory") and setting.spec is None:
         raise InputError(f"{file} does not hold a case of {law_id}: it names no spec")
-    return setting, check, trial
+    return setting, check, _with_known_names(setting, trial)
+
+
+def _with_known_names(setting: Setting, trial: Trial) -> Trial:
+    known = USUAL | (setting.spec.centres(setting.subject) if setting.spec else {})
+    return trial.but(hyper={name: value for name, value in trial.hyper.items() if name in known})
 
 
 def _parts(file: Path, law_id: str, case: Case) -> tuple[Check, dict[str, Any], Trial]:

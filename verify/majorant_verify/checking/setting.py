@@ -12,7 +12,7 @@ import numpy as np
 
 from majorant_verify.checking import probes
 from majorant_verify.checking.draws import Draws
-from majorant_verify.checking.specs import OwnSpec, Spec
+from majorant_verify.checking.specs import Spec
 from majorant_verify.checking.subject import Subject
 from majorant_verify.checking.trial import DEFAULT_DTYPES, DTYPES, KINDS, make_known
 from majorant_verify.errors import InputError
@@ -36,7 +36,8 @@ class Setting:
         common = [n for n in ("lr", "momentum", "weight_decay") if subject.takes(n, n == "lr")]
         names = spec.drawn(subject) if spec else [n for n in common if n not in subject.fixed]
         key = [seed, zlib.crc32(f"{name} {dtype}".encode()), index]
-        return Draws(key, dtype, names, spec is not None, subject.library.compiles)
+        centres = spec.centres(subject) if spec else {}
+        return Draws(key, dtype, names, centres, spec is not None, subject.library.compiles)
 
     @contextmanager
     def running(self, dtype: str) -> Iterator[None]:
@@ -62,10 +63,19 @@ class Setting:
         with self.running(self.dtypes[0]):
             return probes.matching_spec(self.subject, draws, self.spec.rule if self.spec else None)
 
-    @property
+    @cached_property
     def rule(self) -> Spec | None:
-        """The known rule that it is said or found to follow."""
-        return self.match if self.spec is None or isinstance(self.spec, OwnSpec) else self.spec
+        """The known rule that it is seen to follow, in a long run too. A spec is only a claim."""
+        if self.match is None:
+            return None
+        draws = self.draws(0, "lasting", 0, self.dtypes[0], self.match)
+        with self.running(self.dtypes[0]):
+            return self.match if probes.goes_on_following(self.subject, self.match, draws) else None
+
+    @cached_property
+    def direction(self) -> Spec | None:
+        """The rule whose d_t it is seen to step along."""
+        return self.rule or (Spec("sgd") if self._probe(probes.steps_along_the_gradient) else None)
 
     def _probe(self, probe: Callable[[Subject, Draws], bool]) -> bool:
         with self.running(self.dtypes[0]):

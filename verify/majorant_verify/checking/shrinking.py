@@ -155,6 +155,11 @@ def _subsets(length: int) -> Iterator[list[int]]:
 def _simpler_hyper(found: Result) -> Iterator[Trial]:
     trial = found.trial
     for name, value in trial.hyper.items():
+        if name not in USUAL:
+            # Its range is unknown, so it only loses digits.
+            if isinstance(value, float) and (short := float(f"{value:.1e}")) != 1:
+                yield trial.but(hyper=trial.hyper | {name: short})
+            continue
         first = _SIMPLEST.get(name, [0.0, 0.5, 0.9])
         for simpler in _before(value, [*first, USUAL[name], *_roundings(value)]):
             if name in _SIMPLEST or simpler < 1:

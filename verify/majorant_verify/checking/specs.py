@@ -2,6 +2,8 @@
 
 import inspect
 import itertools
+import math
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +12,8 @@ import numpy as np
 
 from majorant_verify.checking import addresses
 from majorant_verify.checking.claims import rounded_to
-from majorant_verify.checking.formulas import Number, State
-from majorant_verify.checking.subject import USUAL, Hyper, Subject, parameters
+from majorant_verify.checking.formulas import Number, State, number
+from majorant_verify.checking.subject import USUAL, Hyper, Subject, gathered, parameters
 from majorant_verify.errors import InputError
 from majorant_verify.law import NotApplicable
 from majorant_verify.oracles.steps import Reference, Update
@@ -55,15 +57,25 @@ class Spec:
         return self.rule in ("sgd", "adagrad") or "max-after" in self.variant
 
     def drawn(self, subject: Subject) -> list[str]:
-        wanted = self._wanted()
-        names = [n for n in USUAL if n in self._used() and subject.takes(n, wanted=n in wanted)]
-        return [name for name in names if name not in subject.fixed]
+        wanted, used = self._wanted(subject), self._used(subject)
+        names = [n for n in USUAL if n in used and subject.takes(n, wanted=n in wanted)]
+        return [name for name in names if name not in subject.fixed] + list(self.centres(subject))
+
+    def centres(self, subject: Subject) -> Hyper:
+        """The drawn hyperparameters that are not in `USUAL`, with the values to draw around."""
+        return {}
+
+    def undrawn(self, subject: Subject) -> dict[str, Any]:
+        drawn = self.drawn(subject)
+        return {
+            name: value for name, value in self.values(subject, {}).items() if name not in drawn
+        }
 
     def values(self, subject: Subject, hyper: Hyper) -> Hyper:
-        """Every hyperparameter of the rule. One that the subject lacks has torch's default."""
-        values = self._defaults() | subject.fixed | hyper
+        """Every hyperparameter of the rule. One that nothing states has torch's default."""
+        values = self._defaults(subject) | subject.held | subject.fixed | hyper
         try:
-            return {name: float(values[name] or 0) for name in self._used()}
+            return {name: float(values[name] or 0) for name in self._used(subject)}
         except (TypeError, ValueError):
             raise NotApplicable("a fixed hyperparameter is not a number") from None
 
@@ -82,13 +94,13 @@ class Spec:
         reference = Reference(self.rule, options, zero, self.variant, np.dtype(dtype))
         return reference.steps(theta, g, lr)
 
-    def _wanted(self) -> tuple[str, ...]:
+    def _wanted(self, subject: Subject) -> tuple[str, ...]:
         return RULES[self.rule]
 
-    def _used(self) -> tuple[str, ...]:
-        return (*self._wanted(), "weight_decay")
+    def _used(self, subject: Subject) -> tuple[str, ...]:
+        return (*self._wanted(subject), "weight_decay")
 
-    def _defaults(self) -> dict[str, Any]:
+    def _defaults(self, subject: Subject) -> dict[str, Any]:
         return USUAL | _DEFAULTS.get(self.rule, {})
 
 
@@ -109,44 +121,90 @@ class OwnSpec(Spec):
     def monotone(self) -> bool:
         return False
 
+    def centres(self, subject: Subject) -> Hyper:
+        centres: Hyper = {}
+        for keyword, value in self._arguments(subject, {}).items():
+            if subject.takes(keyword, wanted=True) and not subject.fixes(keyword):
+                # The first items of `betas` are among the usual names.
+                items = _items(keyword, value)[len(subject.hyperparameters_in(keyword)) :]
+                if all(isinstance(x, int | float) and math.isfinite(x) for _, x in items):
+                    centres |= dict(items)
+        return centres
+
+    def undrawn(self, subject: Subject) -> dict[str, Any]:
+        drawn = {name.partition("[")[0] for name in self.centres(subject)}
+        arguments = self._arguments(subject, {}).items()
+        others = {k: v for k, v in arguments if not (k in drawn or subject.hyperparameters_in(k))}
+        return super().undrawn(subject) | others
+
     def expected(
         self, subject: Subject, hyper: Hyper, theta: Rounded, g: Rounded, lr: Rounded, dtype: Any
     ) -> Rounded:
-        def number(value: Any) -> Any:
-            if isinstance(value, tuple):
-                return tuple(map(number, value))
-            if isinstance(value, float):
-                return Number(Rounded.of(value, g.precise, g.dtype).stored())
-            return value
+        def lifted(value: Any) -> Any:
+            if isinstance(value, tuple | list):
+                return tuple(map(lifted, value))
+            return number(value, g) if isinstance(value, float) else value
 
-        values: dict[str, Any] = subject.options | self.values(subject, hyper)
-        values["betas"] = values.get("beta1"), values.get("beta2")
-        keywords = {k: number(values.get(k, default)) for k, default in self._keywords().items()}
+        keywords = {key: lifted(value) for key, value in self._arguments(subject, hyper).items()}
+        rates = [key for key in keywords if subject.hyperparameters_in(key) == ("lr",)]
         state, rows = State(Number(Rounded.of(np.zeros(g.shape[1]), g.precise, g.dtype))), []
         for t in range(len(g)):
             state.t += 1
-            rate = {"lr": Number(lr[t, 0])} if "lr" in keywords else {}
-            try:
-                arguments = Number(theta[t]), Number(g[t]), state
-                rows.append(self.function(*arguments, **keywords | rate).rounded)
-            except Exception as error:
-                problem = f"{type(error).__name__}: {error}"
-                raise InputError(f"the reference {self.rule} failed: {problem}") from error
+            keywords |= dict.fromkeys(rates, Number(lr[t, 0]))
+            rows.append(self._step(Number(theta[t]), Number(g[t]), state, keywords))
         return rounded_to(dtype, stack(rows), theta)
+
+    def _step(self, theta: Number, g: Number, state: State, keywords: dict[str, Any]) -> Rounded:
+        try:
+            result = self.function(theta, g, state, **keywords)
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)[1:2]
+            line = "".join(f" in `{frame.line}`" for frame in frames if frame.line)
+            problem = f"{type(error).__name__}: {error}"
+            raise InputError(f"the reference {self.rule} failed{line}: {problem}") from error
+        if not isinstance(result, Number) or result.rounded.shape != theta.rounded.shape:
+            raise InputError(f"the reference {self.rule} must return the new θ, made from theta")
+        return result.rounded
+
+    def _arguments(self, subject: Subject, hyper: Hyper) -> dict[str, Any]:
+        """What the function is called with. The subject gets the same, where it takes it."""
+        usual, arguments = self.values(subject, hyper), dict[str, Any]()
+        for keyword, own in self._keywords().items():
+            own, theirs = None if own is inspect.Parameter.empty else own, subject.setting(keyword)
+            value = theirs if subject.fixes(keyword) or own is None else own
+            if names := subject.hyperparameters_in(keyword):
+                pair = keyword == "betas"
+                value = (*map(usual.get, names), *(value or ())[2:]) if pair else usual[names[0]]
+            elif value is None and self._keywords()[keyword] is not None:
+                if not (subject.takes(keyword) or subject.fixes(keyword)):
+                    raise InputError(f"the reference {self.rule} needs a default for {keyword!r}")
+            elif type(value) is int and isinstance(theirs, float):
+                value = float(value)
+            arguments[keyword] = value
+        return gathered(arguments, {k: v for k, v in hyper.items() if k not in USUAL})
 
     def _keywords(self) -> dict[str, Any]:
         return dict(list(parameters(self.function)[0].items())[3:])
 
-    def _wanted(self) -> tuple[str, ...]:
-        betas = ("beta1", "beta2") if "betas" in self._keywords() else ()
-        return (*(name for name in self._keywords() if name in USUAL), *betas)
+    def _wanted(self, subject: Subject) -> tuple[str, ...]:
+        return tuple(name for key in self._keywords() for name in subject.hyperparameters_in(key))
 
-    def _used(self) -> tuple[str, ...]:
-        return ("lr", *self._wanted())
+    def _used(self, subject: Subject) -> tuple[str, ...]:
+        return ("lr", *self._wanted(subject))
 
-    def _defaults(self) -> dict[str, Any]:
-        own = {k: v for k, v in self._keywords().items() if v is not inspect.Parameter.empty}
-        return USUAL | own | dict(zip(("beta1", "beta2"), own.get("betas", ()), strict=False))
+    def _defaults(self, subject: Subject) -> dict[str, Any]:
+        defaults: dict[str, Any] = dict(USUAL)
+        for keyword, value in self._keywords().items():
+            if value is not inspect.Parameter.empty:
+                values = [item for _, item in _items(keyword, value)]
+                defaults |= zip(subject.hyperparameters_in(keyword), values, strict=False)
+        return defaults
+
+
+def _items(keyword: str, value: Any) -> list[tuple[str, Any]]:
+    if isinstance(value, tuple | list):
+        return [(f"{keyword}[{index}]", item) for index, item in enumerate(value)]
+    return [(keyword, value)]
 
 
 def chosen(subject: Subject, spec: Any, variant: str | Iterable[str] | None) -> Spec | None:
@@ -166,9 +224,10 @@ def chosen(subject: Subject, spec: Any, variant: str | Iterable[str] | None) -> 
     else:
         raise InputError(f"spec must be a function or one of {', '.join(RULES)}; got {spec!r}")
     try:
-        result.values(subject, {})
+        result.undrawn(subject)
     except NotApplicable as reason:
-        raise InputError(f"{reason}; for a schedule, pass schedules=True and no lr") from None
+        advice = "its factory and schedules=True" if subject.built else "schedules=True and no lr"
+        raise InputError(f"{reason}; for a schedule, pass {advice}") from None
     return result
 
 

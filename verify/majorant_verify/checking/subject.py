@@ -11,11 +11,12 @@ import numpy as np
 
 from majorant_verify.checking import addresses
 from majorant_verify.checking.libraries import LIBRARIES, Stepper, is_transformation
+from majorant_verify.checking.stages import built_with
 from majorant_verify.errors import InputError
 from majorant_verify.tolerance import Array
 
 Hyper = dict[str, float]
-"""Hyperparameters under the names of `USUAL`."""
+"""Hyperparameters under the names of `USUAL`, and others as `keyword` or `keyword[index]`."""
 
 USUAL: Hyper = {
     "lr": 1e-3,
@@ -58,6 +59,7 @@ class Subject:
             )
         self._parameters, self._open = ({}, False) if self.built else parameters(self.make)
 
+        self._held: dict[str, Any] = {}
         library = library or self._detected_library()
         if library not in LIBRARIES:
             raise InputError(f"library must be one of {list(LIBRARIES)}, got {library!r}")
@@ -71,29 +73,42 @@ class Subject:
         self._parameters = self._inherited | self._parameters
         self._keywords = {name: self._keyword(name) for name in USUAL}
         self.fixed = self._fixed_hyperparameters()
+        self._held = self._held_arguments() if library == "optax" else {}
         self._check_arguments()
 
     def takes(self, name: str, wanted: bool = False) -> bool:
         """Whether it has this hyperparameter. `**kwargs` stands only for one that is `wanted`."""
         anything = self._open and not self._inherited
-        return self._keywords[name] in self._parameters or (anything and wanted)
+        keyword = self._keywords.get(name, name.partition("[")[0])
+        return keyword in self._parameters or (anything and wanted)
 
     def needs(self, name: str) -> bool:
         return self._parameters.get(self._keywords[name]) is inspect.Parameter.empty
 
     def default(self, name: str) -> Any:
-        """What the signature says of a hyperparameter, or None."""
-        value = self._parameters.get(self._keywords[name])
+        """What the signature or optax's stages say of a hyperparameter, or None."""
+        value = (self._held | self._parameters).get(self._keywords[name])
         if self._keywords[name] == "betas" and isinstance(value, tuple | list):
             return value[_BETAS.index(name)]
         return None if value is inspect.Parameter.empty else value
 
     def setting(self, keyword: str) -> Any:
         """The value that an argument will have if it is not drawn, or None."""
-        return (self._parameters | self._bound | self.options).get(keyword)
+        value = (self._held | self._parameters | self._bound | self.options).get(keyword)
+        return None if value is inspect.Parameter.empty else value
+
+    def fixes(self, keyword: str) -> bool:
+        return keyword in self._bound | self.options
+
+    @property
+    def held(self) -> dict[str, Any]:
+        """The hyperparameters that it does not take, and that optax's stages in it have."""
+        return {name: self._held[key] for name, key in self._keywords.items() if key in self._held}
 
     def comes_from(self, package: str) -> bool:
         """Whether it is one of the package's own classes or functions, or a subclass of one."""
+        if package == "optax" and self._held:
+            return True
         owners = getattr(self.core, "__mro__", [self.core])
         return any(str(getattr(o, "__module__", "")).partition(".")[0] == package for o in owners)
 
@@ -103,12 +118,18 @@ class Subject:
             return {}
         required = {name: USUAL[name] for name in USUAL if self.needs(name)}
         values: dict[str, Any] = required | self.fixed | hyper
-        given = {k: v for k, v in self.options.items() if not self._hyperparameters_in(k)}
+        given = {k: v for k, v in self.options.items() if not self.hyperparameters_in(k)}
         for name, value in values.items():
-            if self._keywords[name] == "betas":
-                value = tuple(values.get(b, self.default(b) or USUAL[b]) for b in _BETAS)
-            given[self._keywords[name]] = value
-        return given
+            if name in USUAL and self._keywords[name] == "betas":
+                pair = [values.get(b, self.default(b) or USUAL[b]) for b in _BETAS]
+                given["betas"] = (*pair, *(self.setting("betas") or ())[2:])
+            elif name in USUAL:
+                given[self._keywords[name]] = value
+        return gathered(given, {name: value for name, value in hyper.items() if name not in USUAL})
+
+    @property
+    def without_decay(self) -> Hyper:
+        return {"weight_decay": 0.0} if self.takes("weight_decay") else {}
 
     @property
     def rate_keyword(self) -> str:
@@ -125,27 +146,41 @@ class Subject:
         found = [keyword for keyword in (torch_name, name, alias) if keyword in self._parameters]
         return found[0] if found else alias if optax and name != "eps" else torch_name
 
-    def _hyperparameters_in(self, keyword: str) -> tuple[str, ...]:
-        """Options may use torch's name for a hyperparameter, or the subject's own."""
+    def hyperparameters_in(self, keyword: str) -> tuple[str, ...]:
+        """Options may use torch's name for a hyperparameter, optax's, or the subject's own."""
         if keyword == "betas":
             return _BETAS
-        return tuple(name for name in USUAL if keyword in (name, self._keywords[name]))
+        aliases = {} if self._open or keyword in self._parameters else _ALIASES
+        return tuple(n for n in USUAL if keyword in (n, self._keywords[n], aliases.get(n)))
 
     def _fixed_hyperparameters(self) -> dict[str, Any]:
         fixed: dict[str, Any] = {}
         for keyword, value in (self._bound | self.options).items():
-            if keyword == "betas" and np.shape(value) != (2,):
+            if keyword == "betas" and not (np.ndim(value) == 1 and len(value) >= 2):
                 raise InputError(f"betas must be a pair of numbers, got {value!r}")
             values = value if keyword == "betas" else [value]
-            fixed |= zip(self._hyperparameters_in(keyword), values, strict=False)
+            fixed |= zip(self.hyperparameters_in(keyword), values, strict=False)
         return fixed
+
+    def _held_arguments(self) -> dict[str, Any]:
+        """What optax's stages in it have, and its own arguments do not set."""
+        try:
+            found = built_with(self.make if self.built else self.make(**self.keywords({})))
+        except (Exception, SystemExit):
+            return {}  # If it cannot be built, the checks will report that.
+        names = {key: name for name, key in (_ALIASES | {"alpha": "decay"}).items()}
+        return {
+            key: value
+            for key, value in found.items()
+            if not self.takes(names.get(key, key), wanted=key == "learning_rate")
+        }
 
     def _check_arguments(self) -> None:
         for keyword in self.options:
-            names = self._hyperparameters_in(keyword)
+            names = self.hyperparameters_in(keyword)
             known = keyword in self._parameters or (names and all(map(self.takes, names)))
             # For a transformation that is built already, options say what it was built with.
-            if not (known or self._open or (self.built and names)):
+            if not (known or self._open or (self.built and (names or keyword in self._held))):
                 takes = ", ".join(USUAL if self.built else self._parameters) or "none"
                 raise InputError(f"{self.name} has no option {keyword!r}; it takes {takes}")
         supplied = {*self.options, *self._keywords.values()}
@@ -171,6 +206,18 @@ class Subject:
                 if isinstance(made, torch.optim.Optimizer):
                     return "torch"
         return "numpy"
+
+
+def gathered(arguments: dict[str, Any], values: Hyper) -> dict[str, Any]:
+    """The arguments with these values set, where `keyword[index]` is an item of a tuple."""
+    result = dict(arguments)
+    for name, value in values.items():
+        keyword, _, index = name.removesuffix("]").partition("[")
+        items = tuple(result.get(keyword) or ()) if index else ()
+        result[keyword] = (
+            (*items[: int(index)], value, *items[int(index) + 1 :]) if index else value
+        )
+    return result
 
 
 def parameters(function: Any) -> tuple[dict[str, Any], bool]:

@@ -97,7 +97,7 @@ class Trial:
             ("dtype", trial.dtype in DTYPES),
             ("counts", all(type(count) is int and count >= 0 for count in counts)),
             ("tensors", tensors and all({t.param, t.grad} <= set(LAYOUTS) for t in tensors)),
-            ("hyper", all(k in USUAL and math.isfinite(v) for k, v in trial.hyper.items())),
+            ("hyper", all(map(math.isfinite, trial.hyper.values()))),
             ("arrays", all(_is_array(*pair) for pair in arrays[: 2 + (trial.rates is not None)])),
         ]:
             if not valid:
@@ -130,7 +130,7 @@ def _as_matrix(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _without_zeros(trial: Trial, names: tuple[str, ...]) -> Trial:
-    return trial.but(hyper={k: v or USUAL[k] * (k in names) for k, v in trial.hyper.items()})
+    return trial.but(hyper=trial.hyper | {k: USUAL[k] for k in names if trial.hyper.get(k) == 0})
 
 
 def _without_zero_rates(trial: Trial) -> Trial:

@@ -37,7 +37,7 @@ def _comparison(failure: Failure) -> Iterator[tuple[Figure, str]]:
     gap = abs(excerpt.left - excerpt.right)[excerpt.failing]
     sides = np.abs([excerpt.left, excerpt.right])
     if gap < _VISIBLE * np.max(sides, where=np.isfinite(sides), initial=0):
-        _difference(axes, excerpt, one_sided=failure.relation == "≤")
+        _difference(axes, excerpt, failure.relation)
         yield figure, f"{failure.label}: the sides are close, but rounding cannot explain the gap."
     else:
         (_bars if len(excerpt.left) == 1 else _curves)(axes, excerpt)
@@ -62,12 +62,13 @@ def _curves(axes: Axes, excerpt: Excerpt) -> None:
     _mark_failure(axes, excerpt)
 
 
-def _difference(axes: Axes, excerpt: Excerpt, one_sided: bool) -> None:
+def _difference(axes: Axes, excerpt: Excerpt, relation: str | None) -> None:
     both = np.array([excerpt.left - excerpt.right, excerpt.allowed])
     difference, allowed = _scaled(axes, "left − right", both)
     band, edges = np.repeat(allowed, 2), np.add.outer(excerpt.places, [-0.5, 0.5]).ravel()
-    lowest = np.fmin(-band, np.nanmin(difference)) if one_sided else -band
-    axes.fill_between(edges, lowest, band, color=BLUE, alpha=0.4, label="allowed")
+    lowest = np.fmin(-band, np.nanmin(difference)) if relation == "≤" else -band
+    highest = np.fmax(band, np.nanmax(difference)) if relation == "≥" else band
+    axes.fill_between(edges, lowest, highest, color=BLUE, alpha=0.4, label="allowed")
     axes.plot(excerpt.places, difference, "o-", color=RED, markersize=4, label="found")
     _mark_failure(axes, excerpt)
 
