@@ -96,11 +96,10 @@ def test_a_spec_may_clip_and_take_negative_powers():
     "zero",
     [
         lambda g: 0 * (g / (g * 3 - g * 3 + g * 1e-30)),
-        lambda g: np.sign(g * 3 - g * 3),
         lambda g: 0 * np.sqrt(-1 - abs(g)),
         lambda g: (g + g * 1e20) - g * 1e20 - g,
     ],
-    ids=["infinite", "sign", "nan", "huge"],
+    ids=["infinite", "nan", "huge"],
 )
 def test_a_bound_that_hides_the_steps_does_not_pass(zero, right_steps):
     def spec(theta, g, state, lr):
@@ -114,7 +113,7 @@ def test_a_bound_that_hides_the_steps_does_not_pass(zero, right_steps):
 
 def test_a_bound_that_fails_late_leaves_the_long_run_and_its_replay_undecided():
     def spec(theta, g, state, lr):
-        return theta - lr * (g + np.sign(g * 3 - g * 3) if state.t > 90 else g)
+        return theta - lr * (g + 0 * (g / (g * 3 - g * 3 + g * 1e-30)) if state.t > 90 else g)
 
     subject = stepping(lambda g, t: g if t <= 90 else -7 * g)
     run, [long] = prepared(subject, spec, checks="long", dtypes="float64", out=False)
@@ -122,6 +121,13 @@ def test_a_bound_that_fails_late_leaves_the_long_run_and_its_replay_undecided():
     trial = long.trial(run.setting, 0, "float64", 3)
     assert checker.replayed(run.setting, long, trial.but(steps=90))[0]
     assert not checker.replayed(run.setting, long, trial.but(steps=91))[0]
+
+
+def test_a_sign_that_rounding_could_turn_is_off_by_two_at_most():
+    def spec(theta, g, state, lr):
+        return theta - lr * (g + np.sign(g * 3 - g * 3))
+
+    assert check(stepping(lambda g, t: -7 * g), spec, checks="reference").failures
 
 
 def test_the_sign_of_a_state_at_rest_is_known():
@@ -264,6 +270,12 @@ def test_nothing_is_claimed_of_h_when_the_direction_is_unknown(subject, spec):
     assert "its direction is unknown" in str(report)
     result = audit(subject)
     assert (result.ok, result.history, result.bounds) == (False, None, [])
+
+
+def test_no_bound_is_claimed_once_a_run_has_left_the_rule():
+    subject = stepping(lambda g, t: g if t < 2000 else -g)
+    report = check(subject, "sgd", checks=["positive", "long"])
+    assert (report.verdicts["long"], report.positive, report.bounds) == ("violated", None, [])
 
 
 @pytest.mark.parametrize(

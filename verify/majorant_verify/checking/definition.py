@@ -71,9 +71,8 @@ class Check:
                 accepted = KINDS[kind](accepted)
             if error.building:
                 # The range of any other hyperparameter is a guess, which the subject may refuse.
-                accepted = accepted.but(
-                    hyper={k: v for k, v in accepted.hyper.items() if k in USUAL}
-                )
+                usual = {name: value for name, value in accepted.hyper.items() if name in USUAL}
+                accepted = accepted.but(hyper=usual)
             if accepted.key != trial.key:
                 return self.attempt(setting, accepted, arithmetic)
             return Result(trial, Mismatch(Failure(str(error), "library"), step=error.steps + 1))

@@ -171,7 +171,11 @@ class CheckReport:
 
     def _answer(self, check: str) -> bool | None:
         raised = any(f.check == check and f.mismatch.form is None for f in self.findings)
-        return None if raised else _ANSWERS.get(self.verdicts.get(check, Verdict.SKIPPED))
+        # The direction is that of a rule, so it is unknown once any run has left that rule.
+        moved = any(finding.mismatch.form == "move" for finding in self.findings)
+        left = moved and self.matches in (None, self.spec)
+        left |= any(result.id == check and result.not_applicable for result in self.results)
+        return None if raised or left else _ANSWERS.get(self.verdicts.get(check, Verdict.SKIPPED))
 
     def _rule(self) -> list[str]:
         if self.spec is None and self.complete:

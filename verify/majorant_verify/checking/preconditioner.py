@@ -43,18 +43,15 @@ def recover(setting: Setting, trial: Trial, trace: Trace) -> Recovered:
     if values["weight_decay"]:
         raise NotApplicable("its weight decay cannot be turned off")
     theta, g, lr = inputs(trial, trace, values["lr"], Arithmetic.FAST)
-    # Where the rate cannot be set, an audit's η = 1 is not the one that the rule steps at.
-    own = (
-        values if subject.takes("lr", wanted=True) or not setting.rule else spec.values(subject, {})
-    )
-    rate = Rounded.of(np.full(lr.shape, own["lr"]), False, lr.dtype).stored()
+    rate = lr
+    if setting.rule and not subject.takes("lr", wanted=True):
+        # An audit then counts the rate as a part of H_t, but the rule steps at its own.
+        rate = inputs(trial, trace, spec.values(subject, {})["lr"], Arithmetic.FAST)[2]
     update = spec.updates(subject, hyper, theta, g, rate, trial.dtype)
-    after = Rounded(trace.theta[1:].astype(np.float64))
-    if (
-        setting.rule
-        and (abs(after.floats - update.theta.floats) > allowance(after, update.theta)).any()
-    ):
-        raise NotApplicable(f"its direction is unknown: in this run it does not follow {spec}")
+    after = Rounded.of(trace.theta[1:], False)
+    strays = abs(after.floats - update.theta.floats) > allowance(after, update.theta)
+    if setting.rule and strays.any():
+        raise NotApplicable(f"its direction is unknown: in some runs it does not follow {spec}")
     pushes = lr * update.direction
     moves = theta - Rounded(trace.theta[1:], 0.0, trial.dtype).stored()
     rounding = (pushes / moves).error
@@ -121,10 +118,11 @@ def _monotone(setting: Setting, trial: Trial, _: Arithmetic) -> Claims:
 
 def _from_zero(setting: Setting, draws: Draws, index: int) -> Trial:
     trial = draws.wild([(COLUMNS,)], draws.between(2, 12))
-    hyper = (trial.hyper if setting.rule else {}) | draws.only({"lr": draws.pick([1.0, 1e-3])})
-    hyper |= (
-        {"weight_decay": 0.0} if "weight_decay" in trial.hyper else setting.subject.without_decay
-    )
+    hyper = trial.hyper | draws.only({"lr": draws.pick([1.0, 1e-3]), "weight_decay": 0.0})
+    if not setting.rule:
+        # Its direction was seen at its defaults.
+        hyper = {name: value for name, value in hyper.items() if name in ("lr", "weight_decay")}
+    hyper |= setting.subject.without_decay
     if index == _TRIALS - 1 and setting.direction and not setting.rule:
         trial = draws.tame([(COLUMNS,)], 7).but(steps=LASTING)
     return trial.but(hyper=hyper, start=0 * trial.start + 0.0, reuse=False)

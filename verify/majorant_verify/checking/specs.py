@@ -126,7 +126,8 @@ class OwnSpec(Spec):
         for keyword, value in self._arguments(subject, {}).items():
             if subject.takes(keyword, wanted=True) and not subject.fixes(keyword):
                 # The first items of `betas` are among the usual names.
-                items = _items(keyword, value)[len(subject.hyperparameters_in(keyword)) :]
+                usual = subject.hyperparameters_in(keyword)
+                items = _items(keyword, value)[len(usual) :]
                 if all(isinstance(x, int | float) and math.isfinite(x) for _, x in items):
                     centres |= dict(items)
         return centres

@@ -213,10 +213,11 @@ def gathered(arguments: dict[str, Any], values: Hyper) -> dict[str, Any]:
     result = dict(arguments)
     for name, value in values.items():
         keyword, _, index = name.removesuffix("]").partition("[")
-        items = tuple(result.get(keyword) or ()) if index else ()
-        result[keyword] = (
-            (*items[: int(index)], value, *items[int(index) + 1 :]) if index else value
-        )
+        if index:
+            items, at = tuple(result.get(keyword) or ()), int(index)
+            result[keyword] = (*items[:at], value, *items[at + 1 :])
+        else:
+            result[keyword] = value
     return result
 
 
