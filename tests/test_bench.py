@@ -163,6 +163,18 @@ def test_a_peer_that_would_do_less_work_is_left_out():
     assert len(report.parts["100"].rows) == 4
 
 
+def test_a_spec_of_ones_own_may_have_other_hyperparameters():
+    def rule(theta, g, state, lr, factor=3.0):
+        return theta - lr * factor * g
+
+    def scaled(params, lr, factor=2.0):
+        return SGD(params, lr * factor)
+
+    report = quick(scaled, rule, against=scaled)
+    assert report.ok
+    assert (report.hyper["factor"], report.parts["100"].subject.bytes) == (3.0, None)
+
+
 def test_optax_is_checked_as_it_is_timed_and_may_be_eager():
     def branching(learning_rate):
         return optax.stateless(lambda g, _: [-learning_rate * x if x.any() else x for x in g])

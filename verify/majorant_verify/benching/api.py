@@ -173,7 +173,7 @@ class Bench:
 
     def _differences(self, peer: Code) -> str:
         ours = self._subject.values
-        return ", ".join(f"{k}={v:g}" for k, v in peer.values.items() if v != ours[k])
+        return ", ".join(f"{k}={v:g}" for k, v in peer.values.items() if v != ours.get(k, v))
 
     def _objection(self, peer: Code) -> str | None:
         """Nobody asked for this peer, so its faults are neither shrunk nor failures."""

@@ -72,9 +72,10 @@ class Code:
         self.device = device_of(self.subject.library, kind)
         options = ", ".join(f"{k}={literal(v) or '…'}" for k, v in self.subject.options.items())
         self.name = peer.name or self.subject.name + f"({options})" * bool(options)
-        usual = self.spec.values(self.subject, {"momentum": 0.9}) | (like.values if like else {})
+        usual = self.spec.centres(self.subject) | self.spec.values(self.subject, {"momentum": 0.9})
+        usual |= like.values if like else {}
         self.hyper: Hyper = {name: usual[name] for name in self.spec.drawn(self.subject)}
-        self.values: Hyper = self.spec.values(self.subject, self.hyper)
+        self.values: Hyper = self.spec.values(self.subject, self.hyper) | self.hyper
         """Every hyperparameter that it is timed with, be it passed or fixed."""
 
     @property

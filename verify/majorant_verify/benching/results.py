@@ -197,7 +197,7 @@ class BenchReport:
         lines.append(f"{verdict}. {self.headline}. Seed {self.seed}.")
         if self.folder:
             lines += [
-                f"Timings: {self.folder / 'bench.json'}",
+                f"Report: {self.folder / 'bench.json'}",
                 f"Page: {self.folder / 'bench.html'}",
             ]
         return printable("\n".join(lines))
