@@ -343,14 +343,14 @@ def test_the_timer_waits_for_queued_work_and_leaves_out_the_warm_up(monkeypatch)
     assert "".join(order).count("ab") >= 3
 
 
-def test_a_code_that_waited_for_a_core_is_named(monkeypatch):
+def test_a_code_that_waited_for_a_core_is_reported(monkeypatch):
     clock = [0.0]
     monkeypatch.setattr(timer, "perf_counter", lambda: clock[0])
     monkeypatch.setattr(timer, "_seconds_queued", lambda: clock[0] / 2)
     [timing] = in_turns({"a": lambda: clock.__setitem__(0, clock[0] + 1)}).values()
     rows = [Row("a", timing, 1), Row("b", Timing(timing.turns), 1)]
     part = Part(workloads(1, "cpu")[0], rows, Bandwidth(8, timing))
-    assert "for want of a free core: a." in str(part)
+    assert "1 of 2 codes waited" in str(part)
 
 
 @needs_simulator

@@ -28,7 +28,7 @@ def plots(part: Part) -> list[Plot]:
 def _times(part: Part) -> Plot:
     medians = [row.timing.median for row in part.rows]
     axes = _bars(part, medians)
-    if wide := max(medians) > 30 * min(medians):
+    if wide := max(max(row.timing.turns) for row in part.rows) > 30 * min(medians):
         axes.set_xscale("log")
         axes.set_xlim(left=min(medians) / 3)
     for place, row in enumerate(part.rows):

@@ -100,8 +100,8 @@ class Part:
 
     def sentences(self) -> list[str]:
         lines = [f"{self.speedup:.3g}× the speed of {self.peer.name}."] if self.peer else []
-        if starved := [row.name for row in self.rows if row.timing.starved > _STARVED]:
-            lines.append(f"Unreliable, for want of a free core: {', '.join(starved)}.")
+        if starved := sum(row.timing.starved > _STARVED for row in self.rows):
+            lines.append(f"Unreliable: {starved} of {len(self.rows)} codes waited for a free core.")
         if self.earlier:
             change = self.subject.timing.median / self.earlier.median - 1
             verdict = "A regression" if self.regressed else "No regression"
