@@ -280,7 +280,7 @@ def test_a_baseline_is_never_overwritten_or_silently_unused(tmp_path):
     for settings, message in [
         ({"out": tmp_path}, "would replace"),
         ({"sizes": [100, 7]}, "no timing of the size 7"),
-        ({"dtype": "float64"}, "dtype float32"),
+        ({"dtype": "float64"}, r"^\S+ was timed with the dtype float32"),
     ]:
         with pytest.raises(InputError, match=message):
             quick(SGD, "sgd", baseline=file, **settings)

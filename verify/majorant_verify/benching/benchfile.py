@@ -69,6 +69,8 @@ def baseline(file: Path, report: BenchReport, loads: list[Workload]) -> dict[str
         }
         found = {load.name: timings[load.shapes] for load in loads if load.shapes in timings}
         subject, hyper = ours["subject"], dict(ours["hyper"])
+    except InputError:
+        raise
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
     except (ValueError, TypeError, KeyError, RecursionError) as error:
