@@ -4,6 +4,7 @@ Each part checks its own results before it times them, and the files are saved a
 """
 
 import argparse
+import gc
 import json
 import sys
 import traceback
@@ -15,7 +16,7 @@ import cupy
 import numpy as np
 
 import majorant as mj
-from majorant_verify import backend, bench, check
+from majorant_verify import bench, check
 from majorant_verify.benching.codes import Peer
 from majorant_verify.benching.timer import Timing, duration, in_turns
 from majorant_verify.checking.setting import LARGE
@@ -197,7 +198,6 @@ def main():
     arguments = parser.parse_args()
     folder, shrink, rows = arguments.folder, arguments.shrink, []
     folder.mkdir(parents=True, exist_ok=True)
-    backend.use("cupy")
     outcomes = dict.fromkeys(arguments.only or PARTS, "not finished")
     save(folder, rows, outcomes, shrink)
     for name in outcomes:
@@ -211,7 +211,8 @@ def main():
             traceback.print_exc()
             outcomes[name] = f"{type(error).__name__}: {error}"
         save(folder, rows, outcomes, shrink)
-        backend.release_memory()
+        gc.collect()
+        cupy.get_default_memory_pool().free_all_blocks()
         if torch:
             torch.cuda.empty_cache()
     return set(outcomes.values()) != {"passed"} or any(row.missed for row in rows)

@@ -11,6 +11,7 @@ pytest.importorskip("numba_cuda")
 from majorant import _cuda
 from majorant.optim import gpu_kernels, kernels
 from majorant.optim.rule import Coefficients, Parts
+from majorant.svm import gpu_passes
 
 DTYPES = [np.dtype(np.float32), np.dtype(np.float64)]
 PARTS = [
@@ -58,6 +59,17 @@ def test_sweep(parts, mode, dtype):
 def test_peak(column, dtype):
     ptx = compiled(gpu_kernels.peak_function(dtype, column), dtype)
     assert re.search(r"ld\.(global\.)?v[24]\.[fb](32|64)", ptx)
+
+
+@pytest.mark.parametrize(
+    ("loop", "numbers", "vectors"), [("move", 1, 9), ("derivatives", 1, 5), ("loss", 2, 3)]
+)
+def test_svm_pass(loop, numbers, vectors):
+    function = gpu_passes.kernel_function(getattr(gpu_passes, loop))
+    ptx = _cuda.ptx(function, gpu_passes.signature(numbers, vectors), (9, 0))
+    assert _cuda.machine_code(ptx, (9, 0)).startswith(b"\x7fELF")
+    assert re.findall(r"\.param \.[a-z](\d+) majorant_", ptx) == ["64"] * (2 + numbers + vectors)
+    assert ".local" not in ptx
 
 
 def test_a_kernel_is_compiled_once_for_each_variant(monkeypatch, tmp_path):

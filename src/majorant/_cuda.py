@@ -25,7 +25,7 @@ from majorant._loading import module
 def _numba_cuda() -> Any:
     """numba-cuda 0.30 predates NumPy 2.5, which has no `row_stack` and deprecates a bare NaT."""
     if not find_spec("numba_cuda"):
-        raise ImportError("optimizers on CuPy arrays need numba-cuda; install majorant[cuda]")
+        raise ImportError("CuPy arrays need numba-cuda; install majorant[cuda]")
     lent = {} if "row_stack" in vars(np) else {"row_stack": lambda arrays: np.vstack(arrays)}
     vars(np).update(lent)
     try:

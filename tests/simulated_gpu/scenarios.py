@@ -1,24 +1,33 @@
 """Tests of the CuPy paths on the stand-in. `test_gpu_simulated.py` runs them in a process apart."""
 
 import copy
+import math
 
 import cupy
 import numpy as np
 import pytest
 from cupyx.scipy.sparse import csr_matrix
+from hypothesis import HealthCheck, Phase, given, seed, settings
 from scipy import sparse
 from sklearn.datasets import make_classification
 
 import majorant as mj
 from majorant.optim import gpu_kernels
-from majorant_verify import backend, verifying
+from majorant_verify import backend, verifying, worker
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.judge import evaluate
+from majorant_verify.judge import evaluate, judge
 from majorant_verify.law import all_laws
-from majorant_verify.search import Profile, check_law
+from majorant_verify.search import Profile
 
 CHUNK = gpu_kernels.CHUNK
+QUIET = {"database": None, "deadline": None, "suppress_health_check": list(HealthCheck)}
+QUIET["phases"] = [Phase.generate]
 ADAM = {"betas": [0.9, 0.99], "eps": 1e-3, "weight_decay": 0.1}
+
+
+@pytest.fixture(autouse=True)
+def small_svms_stay_on_the_device(monkeypatch):
+    monkeypatch.setattr("majorant.svm.device.FEWEST_ENTRIES", 0)
 
 
 @pytest.fixture
@@ -131,12 +140,36 @@ def test_a_run_equals_the_hosts(preset, domain):
 
 
 @pytest.mark.usefixtures("on_cupy")
-@pytest.mark.parametrize("law", ["envelope.dominates", "step.dense", "svm.descent"])
+@pytest.mark.parametrize("law", all_laws().values(), ids=all_laws())
 def test_law(law):
     cupy.traffic.clear()
-    result = check_law(all_laws()[law], Profile(40, 10), 0, None)
-    assert result.passed, result.found
-    assert cupy.traffic["waits"] > result.cases
+    outcomes = [judge(law, case) for search in law.searches for case in some_cases(search)]
+    allowed = {"statement"} if law.false else set()
+    assert {outcome.failure.cause for outcome in outcomes if outcome.failure} <= allowed
+    assert bool(cupy.traffic["waits"]) != law.host_only
+
+
+def some_cases(search):
+    cases = []
+
+    @seed(0)
+    @settings(max_examples=1 + math.ceil(4 * search.share), **QUIET)
+    @given(search.strategy)
+    def collect(case):
+        cases.append(case)
+
+    collect()
+    return cases[1:] or cases  # The first is the simplest.
+
+
+@pytest.mark.usefixtures("on_cupy")
+def test_a_law_that_sends_nothing_to_the_device_does_not_pass(monkeypatch, tmp_path):
+    monkeypatch.setattr(worker, "_prepare", lambda _: None)
+    unit = worker.Unit("svm.streaming", Profile(4, 4), "0", None, "cupy")
+    assert worker.work(unit, str(tmp_path)).obstacle is None
+    monkeypatch.setattr("majorant_verify.laws.svm_streaming.on_backend", lambda target: target)
+    batch = worker.work(unit, str(tmp_path))
+    assert batch.obstacle == ("undecided", "it sent nothing to the device")
 
 
 @pytest.mark.parametrize("layout", [cupy.asarray, lambda X: csr_matrix(sparse.csr_matrix(X))])

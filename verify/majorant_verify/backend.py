@@ -30,6 +30,8 @@ def use(name: str) -> None:
     """Choose "numpy" or "cupy" for this process. There is no falling back."""
     global _cupy
     _cupy = _working_cupy() if name == "cupy" else None
+    if _cupy is not None:  # Otherwise the library would fit the laws' small cases on the host.
+        vars(import_module("majorant.svm.device"))["FEWEST_ENTRIES"] = 0
 
 
 def current() -> str:
@@ -87,21 +89,32 @@ class _Twin:
         low, high = ((end - owner.ctypes.data) // array.itemsize for end in byte_bounds(array))
         first = max(low - _NEIGHBOURS, 0)
         self._host = owner.ravel("K")[first : high + _NEIGHBOURS]
-        self._memory = _cupy.asarray(self._host)
+        self._mirror = self._host.copy()
+        self.memory = _cupy.asarray(self._mirror)
         strides = [abs(stride) for stride in array.strides]
-        view = _cupy.lib.stride_tricks.as_strided(self._memory[low - first :], array.shape, strides)
+        view = _cupy.lib.stride_tricks.as_strided(self.memory[low - first :], array.shape, strides)
         flips = [slice(None, None, -1 if stride < 0 else 1) for stride in array.strides]
         self.array = view[(*flips, ...)]
 
     def push(self) -> None:
-        self._pushed = self._host.copy()
-        self._memory[...] = _cupy.asarray(self._pushed)
+        if self._mirror.tobytes() != self._host.tobytes():
+            self._mirror = self._host.copy()
+            self.memory[...] = _cupy.asarray(self._mirror)
 
-    def pull(self) -> None:
+    def receive(self, data: Array) -> None:
         """Only what has changed, since two twins may overlap."""
-        now, bits = self._memory.get(), f"u{self._host.itemsize}"
-        if (changed := now.view(bits) != self._pushed.view(bits)).any():
-            self._host[changed] = now[changed]
+        now, bits = data.view(self._host.dtype), f"u{self._host.itemsize}"
+        if (changed := now.view(bits) != self._mirror.view(bits)).any():
+            self._host[changed], self._mirror = now[changed], now
+
+
+def _pull(twins: list[_Twin]) -> None:
+    """All at once, since each wait costs a turn on a GPU that the workers share."""
+    if twins:
+        data = np.concatenate([twin.memory.view(np.uint8) for twin in twins]).get()  # type: ignore[attr-defined]
+        ends = np.cumsum([twin.memory.nbytes for twin in twins])
+        for twin, part in zip(twins, np.split(data, ends[:-1]), strict=True):
+            twin.receive(part)
 
 
 class _Bridge:
@@ -120,8 +133,7 @@ class _Bridge:
         try:
             result = self._target(*passed, **options)
         finally:
-            for twin in twins:
-                twin.pull()
+            _pull(twins)
         return _received(result, twins if isinstance(self._target, type) else self._twins)
 
     def __getattr__(self, name: str) -> Any:

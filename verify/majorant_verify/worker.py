@@ -30,6 +30,7 @@ _NOT_IMPORTED = (
     "majorant._cuda",
     "majorant.optim.device",
     "majorant.optim.gpu_kernels",
+    "majorant.svm.gpu_passes",
     "majorant_verify.auditing.",
     "majorant_verify.pages.",
 )

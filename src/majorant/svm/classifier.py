@@ -20,6 +20,7 @@ from majorant.svm.device import (
     device_product,
     is_device_matrix,
     stored_values,
+    suits_the_host,
 )
 
 
@@ -62,10 +63,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _checked_rows(self, X: Any, y: Any) -> tuple[Any, Array]:
         if is_device_matrix(X):
-            rows = checked_device_matrix(X)
-            labels = y if on_device(y) and y.ndim == 1 else column_or_1d(to_host(y), warn=True)
-            check_consistent_length(range(rows.shape[0]), range(len(labels)))
-            return rows, beside(stored_values(rows), labels) if _are_numbers(labels) else labels
+            if not suits_the_host(rows := checked_device_matrix(X)):
+                labels = y if on_device(y) and y.ndim == 1 else column_or_1d(to_host(y), warn=True)
+                check_consistent_length(range(rows.shape[0]), range(len(labels)))
+                return rows, beside(stored_values(rows), labels) if _are_numbers(labels) else labels
+            X = rows.get()
         rows, labels = check_X_y(X, to_host(y), "csr", dtype=np.float64, order="C", estimator=self)
         return rows, labels
 

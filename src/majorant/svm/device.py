@@ -12,11 +12,14 @@ from scipy import sparse
 
 from majorant._arrays import beside, on_device, to_host, widened
 from majorant._checks import Array, blocks
-from majorant.svm.rows import LARGEST_VALUE, DenseRows, Rows, SparseRows, checked_matrix
+from majorant.svm.rows import LARGEST_VALUE, WIDE, Rows, host_rows
 
 _GRAM_BLOCK, _WIDE_ENOUGH = 2**26, 2**16
 # With more than this share of the rows, one pass over all of them beats gathering them.
 _WHOLE_PASS = 0.25
+
+FEWEST_ENTRIES = 2**22
+"""With fewer, a solve spends longer waiting for a GPU than the CPU takes to finish."""
 
 
 class DeviceRows(Rows):
@@ -52,9 +55,7 @@ class DeviceRows(Rows):
         return np.ascontiguousarray(to_host(_dense(block @ block.T)))
 
     def on_host(self, rows: Array) -> tuple[Rows, Array]:
-        some = self._sample(self.matrix, rows)
-        kind = DenseRows if isinstance(some, np.ndarray) else SparseRows
-        return kind(checked_matrix(some), centre=False), np.arange(len(rows))
+        return host_rows(self._sample(self.matrix, rows), centre=False), np.arange(len(rows))
 
     def column_squares(self, rows: Array) -> tuple[Array, Array]:
         block, ones = self.matrix[self.placed(rows)], self.placed(np.ones(len(rows)))
@@ -108,6 +109,11 @@ def checked_device_matrix(X: Any) -> Any:
     if values.size and not max(float(values.max()), -float(values.min())) <= LARGEST_VALUE:
         raise ValueError(f"X contains NaN, or values beyond ±{LARGEST_VALUE:g}")
     return X
+
+
+def suits_the_host(X: Any) -> bool:
+    """Wide sparse rows are best solved one at a time, which a GPU cannot do."""
+    return bool(stored_values(X).size < FEWEST_ENTRIES or (_is_sparse(X) and X.shape[1] > WIDE))
 
 
 def device_product(X: Any, matrix: Array) -> Array:

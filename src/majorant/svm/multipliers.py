@@ -1,6 +1,6 @@
 """Passes over the residuals r_i and the multipliers a_i = clip(α_i + σ_i r_i, lower_i, upper_i).
 
-Each formula is written for one row. The CPU runs it in a compiled loop, and a GPU on whole arrays.
+Each formula is written for one row. The CPU runs it in a loop here, and a GPU in `gpu_passes.py`.
 """
 
 from typing import Any
@@ -11,6 +11,7 @@ from majorant._arrays import on_device
 from majorant._checks import Array
 from majorant._intrinsics import add_in_any_order
 from majorant._jit import generic_kernel, inlined, kernel
+from majorant._loading import module
 
 _BLOCK = 2048
 
@@ -24,10 +25,9 @@ def move(
     """
     if not on_device(alpha):
         return _move(unclipped, alpha, center, change, step, *rows)
-    unclipped[...], alpha[...], pushes, distances = _moved.py_func(  # type: ignore[attr-defined]
-        unclipped, alpha, center, change, step, *rows
-    )
-    return pushes, np.flatnonzero(alpha == unclipped), float(distances.sum())
+    pushes = np.empty_like(alpha)
+    distance, _ = _on_gpu("move", (step,), pushes, unclipped, alpha, center, change, *rows)
+    return pushes, np.flatnonzero(alpha == unclipped), distance
 
 
 def derivatives(step: float, *line: Array) -> tuple[float, float]:
@@ -37,8 +37,7 @@ def derivatives(step: float, *line: Array) -> tuple[float, float]:
     """
     if not on_device(line[0]):
         return _derivatives(step, *line)
-    first, second = _bent.py_func(step, *line)  # type: ignore[attr-defined]
-    return float(first.sum()), float(second.sum())
+    return _on_gpu("derivatives", (step,), *line)
 
 
 def loss(
@@ -47,15 +46,20 @@ def loss(
     """Σ max(lower_i·r_i, upper_i·r_i), and what an `error` could add where |r_i| < `near`."""
     if not on_device(residuals):
         return _loss(residuals, lower, upper, error, near)
-    losses, doubts = _lost.py_func(residuals, lower, upper, error, near)  # type: ignore[attr-defined]
-    return float(losses.sum()), float(doubts.sum())
+    return _on_gpu("loss", (error, near), residuals, lower, upper)
+
+
+def _on_gpu(name: str, numbers: tuple[float, ...], *vectors: Array) -> tuple[float, float]:
+    passes = module("majorant.svm.gpu_passes")
+    sums: tuple[float, float] = passes.run(getattr(passes, name), numbers, *vectors)
+    return sums
 
 
 @inlined
-def _lost(r: Any, lower: Any, upper: Any, error: float, near: float) -> Any:
+def lost(r: Any, lower: Any, upper: Any, error: float, near: float) -> Any:
     loss = np.maximum(lower * r, upper * r)
     worst = np.maximum(lower * (r - error), upper * (r + error))
-    return loss, (worst - loss) * (np.abs(r) < near)
+    return loss, (worst - loss) * (abs(r) < near)
 
 
 @generic_kernel
@@ -68,14 +72,14 @@ def _loss(
         r, low, high = residuals[start : start + _BLOCK], lower[start:], upper[start:]
         part = 0.0
         for i in range(len(r)):
-            lost, hidden = _lost(r[i], low[i], high[i], error, near)
-            part, doubt = add_in_any_order((part, lost)), add_in_any_order((doubt, hidden))
+            row_loss, hidden = lost(r[i], low[i], high[i], error, near)
+            part, doubt = add_in_any_order((part, row_loss)), add_in_any_order((doubt, hidden))
         total += part
     return total, doubt
 
 
 @inlined
-def _moved(
+def moved(
     unclipped: Any, alpha: Any, center: Any, change: Any, step: float, y: Any, lower: Any,
     upper: Any, penalty: Any,
 ) -> Any:  # fmt: skip
@@ -85,7 +89,7 @@ def _moved(
 
 
 @inlined
-def _bent(step: float, unclipped: Any, change: Any, lower: Any, upper: Any, penalty: Any) -> Any:
+def bent(step: float, unclipped: Any, change: Any, lower: Any, upper: Any, penalty: Any) -> Any:
     speed = penalty * change
     there = unclipped - step * speed
     before = np.minimum(np.maximum(unclipped, lower), upper)
@@ -98,18 +102,18 @@ def _move(
     unclipped: Array, alpha: Array, center: Array, change: Array, step: float, y: Array,
     lower: Array, upper: Array, penalties: Array,
 ) -> tuple[Array, Array, float]:  # fmt: skip
-    pushes, moved = np.empty(len(y)), 0.0
+    pushes, total = np.empty(len(y)), 0.0
     for i in range(len(y)):
-        unclipped[i], alpha[i], pushes[i], distance = _moved(
+        unclipped[i], alpha[i], pushes[i], distance = moved(
             unclipped[i], alpha[i], center[i], change[i], step, y[i], lower[i], upper[i],
             penalties[i],
         )  # fmt: skip
-        moved = add_in_any_order((moved, distance))
+        total = add_in_any_order((total, distance))
     free, count = np.empty(len(y), np.intp), 0
     for i in range(len(y)):
         free[count] = i
         count += alpha[i] == unclipped[i]
-    return pushes, free[:count], moved
+    return pushes, free[:count], total
 
 
 @kernel
@@ -118,6 +122,6 @@ def _derivatives(
 ) -> tuple[float, float]:
     first = second = 0.0
     for i in range(len(change)):
-        rise, bend = _bent(step, unclipped[i], change[i], lower[i], upper[i], penalties[i])
+        rise, bend = bent(step, unclipped[i], change[i], lower[i], upper[i], penalties[i])
         first, second = add_in_any_order((first, rise)), add_in_any_order((second, bend))
     return first, second

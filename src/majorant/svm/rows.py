@@ -16,6 +16,8 @@ _GRAM_BLOCK = 2**18
 _FEW_ROWS = 200
 _OFFSET_SAMPLE, _HARMLESS_OFFSET = 1000, 10
 LARGEST_VALUE = 1e100
+WIDE = 600
+"""With more features, a Newton system is costly."""
 
 
 class Rows(ABC):
@@ -188,6 +190,10 @@ class SparseRows(HostRows):
         shifted = matrix - ones @ sparse.csr_array(self.shift[None])
         shifted.sum_duplicates()
         return shifted
+
+
+def host_rows(X: Any, centre: bool) -> HostRows:
+    return (DenseRows if isinstance(X, np.ndarray) else SparseRows)(checked_matrix(X), centre)
 
 
 def checked_matrix(X: Any) -> Any:

@@ -10,14 +10,14 @@ from majorant.svm.descent import REACH, WARM_SIGMA, Descent, suitable_sigma, typ
 from majorant.svm.passes import inner
 from majorant.svm.problem import Boxes, Problem, Solution
 from majorant.svm.record import Point, Record
-from majorant.svm.rows import HostRows, Rows
+from majorant.svm.rows import WIDE, HostRows, Rows
 
 _COLD_SIGMA, _SAMPLED_SIGMA = 1.0, 4.0
 # Beyond this ratio of a round's curvature to the regulariser's, the first round takes many steps.
 _FIRST_STIFFNESS = 1e4
 _LEAST_RADIUS, _WARM_RADIUS, _MOVES = 0.01, 1.0, 3.0
 _TALL_ROWS, _TALL_RATIO, _THINNING = 20_000, 200, 6
-_WIDE, _MANY_ROWS = 600, 100_000
+_MANY_ROWS = 100_000
 _FEW_ROWS, _LONG_ROW = 50, 300
 _ROUGH_GAP, _ROUGH_ROWS = 1e-2, 5000
 _LOST_PULLS = 0.25
@@ -116,12 +116,12 @@ def _lost_its_pulls(alpha: Array, before: Array) -> bool:
 
 def _suits_ascent(data: Rows, warm: bool) -> bool:
     """A Newton system costs the square of a row's entries, and a cold start has all rows in it."""
-    costly = data.features > _WIDE or (data.entries > _LONG_ROW * data.count and not warm)
+    costly = data.features > WIDE or (data.entries > _LONG_ROW * data.count and not warm)
     return bool(costly and data.count > _FEW_ROWS)
 
 
 def _is_wide(data: Rows) -> bool:
-    return bool(min(data.count, data.features) > _WIDE)
+    return bool(min(data.count, data.features) > WIDE)
 
 
 def _from_a_sample(problem: Problem, data: HostRows, max_steps: int) -> Solution | None:

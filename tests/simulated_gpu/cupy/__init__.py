@@ -7,13 +7,13 @@ CuPy would ignore, or that CuPy would give to Jacobi's method though it is large
 what crosses to the host. It shows nothing about a real device.
 """
 
-import ctypes
 import operator
 import os
 import sys
 import threading
 from collections import Counter
 from contextlib import nullcontext
+from importlib import import_module
 from types import SimpleNamespace
 
 import numpy
@@ -233,27 +233,29 @@ def asnumpy(array):
     return array.get() if isinstance(array, ndarray) else numpy.asarray(array)
 
 
-def _pointer(array):
-    return array._host.ctypes.data_as(ctypes.POINTER(ctypes.c_double))
+def _passed(value, kind):
+    """A launch goes by the Python type, and passes nothing of an array but its address."""
+    if isinstance(value, ndarray):
+        assert (f"{value.dtype}*", value.flags.c_contiguous) == (str(kind), True)
+        return value._host.reshape(-1)
+    assert {int: "int64", float: "float64"}.get(type(value), type(value).__name__) == str(kind)
+    return value
 
 
 def _use_the_simulator():
     """The simulator polls a Python thread for each of a block's, so one is far the quickest."""
-    from majorant._cuda import cuda as simulator  # isort: skip
+    from majorant import _cuda  # isort: skip
     from numba.cuda.simulator.kernel import BlockManager, Dim3
     from numba.cuda.simulator.kernelapi import FakeCUDAShared
 
-    from majorant.optim import gpu_kernels
-
     def device_kernel(function, signature, *variant):
-        kernel, words = simulator.jit(function), len(signature) - 1
+        kernel, last = _cuda.cuda.jit(function), len(signature) - 1
 
         def launch(grid, block, arguments):
             traffic.update(launches=1)
-            assert [type(x).__name__ for x in arguments[words:]] == list(map(str, signature[-1]))
-            assert all(type(x) in (int, float, ndarray) for x in arguments[:words])
-            first = [_pointer(x) if isinstance(x, ndarray) else x for x in arguments[:words]]
-            kernel[grid, block](*first, arguments[words:])
+            values = list(map(_passed, arguments, [*signature[:last], *signature[last]]))
+            assert len(arguments) == last + len(signature[last])
+            kernel[grid, block](*values[:last], tuple(values[last:]))
 
         return launch
 
@@ -272,8 +274,11 @@ def _use_the_simulator():
         BlockManager.run = run_in_this_thread
     else:
         sys.setswitchinterval(1e-5)
-    FakeCUDAShared.array, gpu_kernels.device_kernel = allocate, device_kernel
-    gpu_kernels.THREADS, gpu_kernels.MOST_BLOCKS = threads, 5
+    FakeCUDAShared.array = allocate
+    _cuda.device_kernel, _cuda.carray = device_kernel, lambda array, size: array[:size]
+    for name, blocks in [("optim.gpu_kernels", 5), ("svm.gpu_passes", 2)]:
+        kernels = import_module(f"majorant.{name}")
+        kernels.THREADS, kernels.MOST_BLOCKS = threads, blocks
 
 
 _use_the_simulator()
