@@ -1,8 +1,10 @@
 import bz2
+import errno
 import gzip
 import json
 import lzma
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,40 +12,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.datasets import dump_svmlight_file
-from typer.testing import CliRunner
 
-from majorant.svm import TruncatedSVC, cli
+from majorant.svm import TruncatedSVC
+from svm_command import predicted, run, trained, write
 from svm_data import flipped_blobs, noisy
 
 STORED = Path(__file__).parent / "stored" / "svm"
 ROWS = "+1 1:2 3:0.5\n-1 1:-1\n+1 1:1.5 2:1\n-1 1:-2 3:1e-1\n"
-TABLE = "a,kind,b\n2,café,0.5\n-1,NA,0\n1.5,café,1\n-2,NA,0.25\n"
+TABLE = "a,kind,b\n2,café,0.5\n-1,tea,0\n1.5,café,1\n-2,tea,0.25\n"
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(cli.app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def write(name, content):
-    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return name
-
-
-def trained(name, content, *options):
-    run("train", write(name, content), "model", *options)
-    return Path("model").read_bytes()
-
-
-def predicted(*arguments):
-    run("predict", arguments[0], "model", "out", *arguments[1:])
-    return Path("out").read_text("utf-8").splitlines()
 
 
 def test_it_runs_as_a_program():
@@ -111,12 +92,13 @@ def test_libsvm_files_train_the_same_however_they_are_saved(name, content):
 )
 def test_tables_train_the_same_however_they_are_saved(content, options):
     clean = trained("clean.csv", TABLE, "--label", "kind")
-    assert trained("table.csv", content, "--label", "kind", *options) == clean
+    model = trained("table.csv", content, "--label", "kind", *options)
+    assert model.replace(b'"decimal": ","', b'"decimal": "."') == clean
 
 
 def test_a_table_is_matched_by_the_names_of_its_columns():
     trained("table.csv.gz", gzip.compress(TABLE.encode()), "--label", "kind")
-    assert predicted(write("new.csv", "b;note;a\n0;x;3\n9;y;-9\n")) == ["café", "NA"]
+    assert predicted(write("new.csv", "b;note;a\n0;x;3\n9;y;-9\n")) == ["café", "tea"]
     assert "named 'b'" in run("predict", write("new.csv", "a\n1\n"), "model", status=2).stderr
 
 
@@ -161,10 +143,10 @@ BAD_FILES = [
     ("rows", "1 1:1\n-1 2\n", "lacks its colon"),
     ("rows", "1 2:1 1:1\n", "sorted"),
     ("rows", "1 99999999999:1\n", "an index is beyond"),
-    ("rows", "1 1:1\n-1 1:nan\n", "row 2 of rows has a value that is NaN"),
+    ("rows", "1 1:1\n-1 1:nan\n", "line 2 of rows has a value that is NaN"),
     ("rows", "1 1:1\n-1 1:1e200\n", "scale the features"),
     ("rows", "".join(f"0.{k} 1:1\n" for k in range(200)), "they are not classes"),
-    ("rows", ROWS.encode("utf-16"), "not UTF-8"),
+    ("rows", bytes(range(256)), "is not text"),
     ("rows.xz", lzma.compress(ROWS.encode())[:-20], "cannot decompress"),
     ("rows.gz", ROWS, "Not a gzipped file"),
     ("table.CSV", TABLE, "--label COLUMN"),
@@ -176,11 +158,11 @@ BAD_FILES = [
     ("table", TABLE + "1,NA,n/a\n", "line 6 of table has 'n/a' in the column 'b'"),
     ("table", TABLE + '1,NA,"0,5"\n', "--decimal"),
     ("table", TABLE + "1,NA,0,5\n", "line 6 of table has more cells"),
-    ("table", TABLE + "1,NA,0,5,7\n", "not a table of 3 columns"),
-    ("table", TABLE.replace("0.5", "0,,5"), "not a table of 3 columns"),
-    ("table", TABLE + '1,"NA,0\n', "not a table of 3 columns"),
+    ("table", TABLE + "1,tea,0,5,7\n", "than the table's 3"),
+    ("table", TABLE.replace("0.5", "0,,5"), "line 2 of table has more cells"),
+    ("table", TABLE + '1,"NA,0\n', "line 6 of table has a quote that is never closed"),
     ("table", TABLE + '1,"N\nA",0\n', "line break"),
-    ("table", TABLE + "1,,0\n", "row 5 of table has no label"),
+    ("table", TABLE + "1,,0\n", "line 6 of table has no label"),
 ]
 
 
@@ -213,15 +195,68 @@ def test_a_wrong_call_gets_its_cause(call, cause):
     assert (Path("rows").read_text(), Path("model").read_bytes()) == (ROWS, model)
 
 
-def test_an_interrupted_write_leaves_the_old_model(monkeypatch):
-    def interrupted(file, model):
-        file.write("{")
-        raise KeyboardInterrupt
+def ctrl_c(_):
+    raise KeyboardInterrupt
 
+
+def terminated(_):
+    assert signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL  # Or pytest would end here.
+    signal.raise_signal(signal.SIGTERM)
+
+
+def disk_full(_):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+@pytest.mark.parametrize(("event", "status"), [(ctrl_c, 130), (terminated, 143), (disk_full, 2)])
+def test_an_interrupted_write_leaves_the_old_model(event, status, monkeypatch, request):
+    previous = signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    request.addfinalizer(lambda: signal.signal(signal.SIGTERM, previous))
     model = trained("rows", ROWS)
-    monkeypatch.setattr(cli, "write_model", interrupted)
-    run("train", "rows", "model", status=130)
+    monkeypatch.setattr(os, "fsync", event)
+    run("train", "rows", "model", "-c", 2, status=status)
     assert (Path("model").read_bytes(), len(list(Path().iterdir()))) == (model, 2)
+
+
+def test_there_is_no_draft_during_the_training(monkeypatch):
+    seen, fit = [], TruncatedSVC.fit
+
+    def looking(*arguments, **keywords):
+        seen.extend(path.name for path in Path().iterdir())
+        return fit(*arguments, **keywords)
+
+    monkeypatch.setattr(TruncatedSVC, "fit", looking)
+    trained("rows", ROWS)
+    assert seen == ["rows"]
+
+
+@pytest.mark.parametrize("call", ["train rows kept", "predict rows model kept"])
+def test_a_write_protected_file_stays(call):
+    trained("rows", ROWS)
+    Path(write("kept", "earlier")).chmod(0o444)
+    assert "write-protected" in run(*call.split(), status=2).stderr
+    assert Path("kept").read_text() == "earlier"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize("name", ["/dev/fd/{}", "/proc/self/fd/{}", "link"])
+def test_an_open_stream_is_appended_to(name):
+    trained("rows", ROWS)
+    with Path(write("log", "earlier\n")).open("a") as log:
+        Path("link").symlink_to(f"/dev/fd/{log.fileno()}")
+        run("predict", "rows", "model", name.format(log.fileno()))
+    assert Path("log").read_text().split() == ["earlier", "1", "-1", "1", "-1"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_behind_standard_output_gets_one_line():
+    command = [sys.executable, "-m", "majorant.svm.cli", "predict", write("rows", ROWS)]
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(
+            [*command, STORED / "linear-1.json", "-q"], stdout=full, stderr=subprocess.PIPE
+        )
+    assert (done.returncode, done.stderr.count(b"\n")) == (2, 1)
+    assert done.stderr.startswith(b"Error: cannot write the output")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs links and permissions")
@@ -246,6 +281,7 @@ def test_a_warning_names_the_option_that_helps():
         ({"intercepts": [0, 0]}, "'intercepts' is not valid"),
         ({"intercepts": [float("nan")]}, "finite"),
         ({"layout": {"label": "y"}}, "'layout' is not valid"),
+        ({"habits": {"decimal": ";"}}, "'habits' is not valid"),
         ({"kernel": {}}, "lacks 'function'"),
         ({"vectors": {"shape": [1, 1], "csr": [[1.0], [5], [0, 1]]}}, "damaged"),
     ],
@@ -260,6 +296,7 @@ def test_a_damaged_model_gets_its_cause(change, cause):
     [
         ("linear-1.json", "rows", "0 1:2\n0 1:-2\n0 1:-1 3:20\n", "1 -1 1"),
         ("rbf-1.json", "new.csv", "y,x\n0,4\n4,0\n0,0\n", "east north centre"),
+        ("rbf-1.json", "new.csv", "Y;X\n0;4.125\n4.125;0\n", "east north"),
     ],
 )
 def test_models_of_format_1_still_predict(model, name, content, expected):

@@ -1,9 +1,11 @@
 """The `majorant-svm` command. It exits with 0, or with 2 for a wrong call or a bad file."""
 
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -16,10 +18,13 @@ from typer.core import TyperGroup
 from majorant._checks import Array
 from majorant.svm.estimators import TruncatedSVC
 from majorant.svm.files import labels
-from majorant.svm.files.data import Layout, read_data, training_classes
+from majorant.svm.files.classes import training_classes
+from majorant.svm.files.data import read_data
+from majorant.svm.files.layout import Habits, Layout, Options, Quotes, Spellings
 from majorant.svm.files.model import fit_model
 from majorant.svm.files.modelfile import read_model, write_model
-from majorant.svm.files.text import FileError, replacing
+from majorant.svm.files.output import descriptor_of, require_writable, write_text
+from majorant.svm.files.text import FileError
 from majorant.svm.truncation import Stage
 
 
@@ -31,6 +36,15 @@ class _OneLineErrors(TyperGroup):
         except typer.TyperException as error:
             if cause := " ".join(error.format_message().split()):  # Otherwise it showed the help.
                 typer.echo(f"Error: {cause}", err=True)
+            sys.exit(2)
+        except OSError as error:  # Such as a full disk behind a redirection.
+            with suppress(OSError):
+                cause = f"cannot write {error.filename or 'the output'}: {error.strerror}"
+                typer.echo(f"Error: {cause}", err=True)
+            # Python would try again on its way out, and change the status.
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(OSError):
+                    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
             sys.exit(2)
 
 
@@ -68,7 +82,21 @@ Data = Annotated[Path, typer.Argument(help="A LIBSVM or CSV file: plain, .gz, .b
 Label = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="Read CSV, with the labels in this column.")
 ]
-Decimal = Annotated[Mark, typer.Option(help="The decimal mark of a CSV file.")]
+Ignore = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="A CSV column that is no feature.")
+]
+Header = Annotated[
+    bool | None,
+    typer.Option("--header/--no-header", help="Without one, columns are numbered from 1."),
+]
+Decimal = Annotated[Mark | None, typer.Option(help="The decimal mark of a CSV file.")]
+Quoting = Annotated[Quotes | None, typer.Option(help="What a doubtful quote in a CSV file is.")]
+Spelling = Annotated[
+    Spellings | None, typer.Option(help="For labels such as Yes and yes, or 3.1 and 3.10.")
+]
+Encoding = Annotated[
+    str | None, typer.Option(metavar="NAME", help="If DATA is in neither Unicode nor cp1252.")
+]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
 
 
@@ -96,10 +124,18 @@ def train(
     ] = False,
     index_base: Annotated[int, typer.Option(min=0, max=1, help="The first LIBSVM index.")] = 1,
     label: Label = None,
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="A CSV column that is no feature.")
+    ignore: Ignore = None,
+    drop_label: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Leave out the rows with this label.")
     ] = None,
-    decimal: Decimal = Mark.point,
+    keep_label: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="This label, such as NA, is a class.")
+    ] = None,
+    spellings: Spelling = None,
+    header: Header = None,
+    decimal: Decimal = None,
+    quotes: Quoting = None,
+    encoding: Encoding = None,
     quiet: Quiet = False,
 ) -> None:
     """Fit a model to DATA, and save it as MODEL."""
@@ -117,18 +153,19 @@ def train(
         max_stages=max_stages,
         exact_stages=exact_stages,
     )
+    layout = Layout(index_base, label, habits=Habits(spellings=spellings))
+    options = Options(label, ignore or (), drop_label or (), header, decimal, quotes, encoding)
     with _reporting(quiet) as progress:
-        _refuse_to_overwrite(model, data)
-        # Opened first, so that a wrong path shows before the training and not after it.
-        with replacing(model) as file:
-            progress(f"Reading {data}")
-            rows = read_data(data, Layout(index_base, label), decimal.value, ignore or [])
-            classes, (count, width) = training_classes(rows.labels, data), rows.X.shape
-            progress(f"{count} rows, {width} features, {len(classes)} classes")
-            write_model(file, fit_model(estimator, rows, classes, _stage_lines(classes, progress)))
+        require_writable(model, data)
+        progress(f"Reading {data}")
+        rows = read_data(data, layout, options)
+        classes, (count, width) = training_classes(rows, data, keep_label or ()), rows.X.shape
+        progress(f"{count} rows, {width} features, {len(classes)} classes")
+        write_model(model, fit_model(estimator, rows, classes, _stage_lines(classes, progress)))
     typer.echo(
         f"Saved {model}: F = {estimator.objective_:.10g}, {estimator.n_iter_} stages, "
-        f"{len(estimator.support_)} support vectors, {len(estimator.outliers_)} outliers"
+        f"{len(estimator.support_)} support vectors, {len(estimator.outliers_)} outliers",
+        err=descriptor_of(model) == 1,
     )
 
 
@@ -144,33 +181,38 @@ def predict(
         typer.Option(min=0, max=1, help="The first LIBSVM index.", show_default="as in training"),
     ] = None,
     label: Label = None,
-    decimal: Decimal = Mark.point,
+    ignore: Ignore = None,
+    spellings: Spelling = None,
+    header: Header = None,
+    decimal: Decimal = None,
+    quotes: Quoting = None,
+    encoding: Encoding = None,
     quiet: Quiet = False,
 ) -> None:
     """Write a label for each row of DATA, and report the accuracy if it has labels."""
     with _reporting(quiet) as progress:
         if output:
-            _refuse_to_overwrite(output, data, model)
+            require_writable(output, data, model)
         saved = read_model(model)
-        layout = saved.layout
+        layout, classes = saved.layout, saved.classes
         if label is not None and layout.label is None:
             raise FileError(f"{model} was trained on a LIBSVM file, and has no names of columns")
-        base = layout.index_base if index_base is None else index_base
+        if index_base is not None:
+            layout = replace(layout, index_base=index_base)
         progress(f"Reading {data}")
-        layout = Layout(base, label or layout.label, layout.features)
-        X, y, _ = read_data(data, layout, decimal.value)
-        given = y != ""
-        if label is not None and not given.any():
+        options = Options(label, ignore or (), (), header, decimal, quotes, encoding, classes)
+        X, y, _, _ = read_data(data, layout, options)
+        if label is not None and (y == "").all():
             raise FileError(f"{data} has no labels in a column named {label!r}")
         progress(f"Predicting {X.shape[0]} rows")
         predicted = saved.predict(X)
+        text = "\n".join(predicted) + "\n"
         if output:
-            with replacing(output) as file:
-                file.write("\n".join(predicted) + "\n")
+            write_text(output, text)
     if not output:
-        typer.echo("\n".join(predicted))
-    if given.any():
-        typer.echo(_accuracy(predicted[given], y[given], saved.classes), err=not output)
+        typer.echo(text.encode(), nl=False)  # In UTF-8 as in OUTPUT, whatever the locale.
+    if accuracy := _accuracy(predicted, y, classes, spellings or layout.habits.spellings):
+        typer.echo(accuracy, err=not output)
 
 
 @contextmanager
@@ -199,11 +241,6 @@ def _as_options(message: str) -> str:
     return message
 
 
-def _refuse_to_overwrite(target: Path, *inputs: Path) -> None:
-    if target.is_file() and any(path.exists() and target.samefile(path) for path in inputs):
-        raise FileError(f"{target} is also an input; choose another name to write to")
-
-
 def _stage_lines(classes: list[str], progress: Callable[[str], None]) -> Callable[[Stage], None]:
     stages = [0] * len(classes)
 
@@ -218,12 +255,22 @@ def _stage_lines(classes: list[str], progress: Callable[[str], None]) -> Callabl
     return on_stage
 
 
-def _accuracy(predicted: Array, given: Array, classes: list[str]) -> str:
-    truth = labels.encoded(given, classes)
-    right = np.count_nonzero(labels.encoded(predicted, classes) == truth)
-    summary = f"Accuracy = {right / len(given):.2%} ({right}/{len(given)})"
-    if len(unknown := given[truth < 0]):
-        summary += f"; {len(unknown)} rows have a label that the model lacks, such as {unknown[0]}"
+def _accuracy(predicted: Array, given: Array, classes: list[str], spellings: str | None) -> str:
+    """Over the rows that have a label. Empty if none has."""
+    truth = labels.encoded(given, classes, spellings)
+    unknown = [label for label in given[truth < 0] if label and not labels.seems_missing(label)]
+    if not (count := np.count_nonzero(truth >= 0) + len(unknown)):
+        return ""
+    right = np.count_nonzero(labels.encoded(predicted, classes, spellings) == truth)
+    summary = f"Accuracy = {right / count:.2%} ({right}/{count})"
+    if count < len(given):
+        summary += f"; {len(given) - count} rows have no label"
+    if unknown:
+        summary += (
+            f"; {len(unknown)} rows have a label that the model lacks, such as {unknown[0]!r}"
+        )
+        if labels.likeness(unknown[0]) in map(labels.likeness, classes):
+            summary += " (pass --spellings merge if only the spelling differs)"
     return summary
 
 

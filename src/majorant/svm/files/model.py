@@ -11,7 +11,7 @@ from majorant._checks import Array
 from majorant.svm.classifier import winners
 from majorant.svm.estimators import TruncatedSVC
 from majorant.svm.files import labels
-from majorant.svm.files.data import Data, Layout
+from majorant.svm.files.layout import Data, Layout
 from majorant.svm.kernel import Kernel, gamma_for
 from majorant.svm.truncation import Stage
 
@@ -50,13 +50,14 @@ def fit_model(
     estimator: TruncatedSVC, data: Data, classes: list[str], on_stage: Callable[[Stage], object]
 ) -> Model:
     """Fit the estimator to the columns that are in use."""
-    X, y, layout = data
+    X, y, _, layout = data
     linear, width = estimator.kernel == "linear", X.shape[1]
     if not linear:  # While X still has its empty columns, which count in the default.
         estimator.gamma = gamma_for(estimator.gamma, X, np.ones(len(y)))
     used = _used_columns(X) if sparse.issparse(X) else np.arange(width)
     rows = narrowed(X, used) if sparse.issparse(X) else X
-    estimator.fit(rows, np.array(classes)[labels.encoded(y, classes)], on_stage=on_stage)
+    codes = labels.encoded(y, classes, layout.habits.spellings)
+    estimator.fit(rows, np.array(classes)[codes], on_stage=on_stage)
     found = sparse.csr_array(estimator.coef_ if linear else estimator.support_vectors_)
     vectors = sparse.csr_array(
         (found.data, used[found.indices], found.indptr), shape=(found.shape[0], width)

@@ -3,14 +3,15 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from majorant import _checks
-from majorant.svm.files.data import Layout
+from majorant.svm.files.layout import Habits, Layout, Spellings
 from majorant.svm.files.model import Model
+from majorant.svm.files.output import write_text
 from majorant.svm.files.text import FileError, reading
 from majorant.svm.kernel import FORMULAS, Kernel
 
@@ -19,29 +20,30 @@ FORMAT = 1
 _KIND = "majorant-svm model"
 
 
-def write_model(file: TextIO, model: Model) -> None:
-    vectors = model.vectors
+def write_model(path: Path, model: Model) -> None:
+    vectors, layout = model.vectors, asdict(model.layout)
+    habits = layout.pop("habits")
     fields = {
         "kind": _KIND,
         "format": FORMAT,
         "classes": model.classes,
-        "layout": asdict(model.layout),
+        "layout": layout,
+        "habits": habits,
         "kernel": asdict(model.kernel),
         "intercepts": model.intercepts,
         "weights": model.weights,
         "vectors": {"shape": vectors.shape, "csr": [vectors.data, vectors.indices, vectors.indptr]},
     }
-    json.dump(fields, file, default=np.ndarray.tolist, ensure_ascii=False, allow_nan=False)
-    file.write("\n")
+    text = json.dumps(fields, default=np.ndarray.tolist, ensure_ascii=False, allow_nan=False)
+    write_text(path, text + "\n")
 
 
 def read_model(path: Path) -> Model:
-    with reading(path) as file:
-        text = file.read()
-    try:
-        fields = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise FileError(f"{path} is not a {_KIND}, or is cut short: {error}") from None
+    with reading(path, "utf-8-sig") as file:
+        try:
+            fields = json.load(file)
+        except (ValueError, RecursionError) as error:
+            raise FileError(f"{path} is not a {_KIND}, or is cut short: {error}") from None
     if not isinstance(fields, dict) or fields.get("kind") != _KIND:
         raise FileError(f"{path} is not a {_KIND}")
     if fields.get("format") != FORMAT:
@@ -55,7 +57,8 @@ def read_model(path: Path) -> Model:
 
 
 def _checked_model(fields: dict[str, Any]) -> Model:
-    classes, layout, given = fields["classes"], Layout(**fields["layout"]), fields["kernel"]
+    classes, given, habits = fields["classes"], fields["kernel"], Habits(**fields.get("habits", {}))
+    layout = Layout(**fields["layout"], habits=habits)
     kernel = Kernel(
         given["function"],
         _checks.number("gamma", given["gamma"], above=0),
@@ -79,10 +82,18 @@ def _checked_model(fields: dict[str, Any]) -> Model:
         "layout": layout.index_base in (0, 1)
         if layout.label is None
         else _is_text([layout.label]) and _is_text(layout.features, width),
+        "habits": habits.decimal in (None, ".", ",")
+        and habits.spellings in (None, *Spellings)
+        and (habits.columns is None or _is_numbered(layout, habits.columns)),
     }
     if wrong := [name for name, holds in sound.items() if not holds]:
         raise ValueError(f"the field {wrong[0]!r} is not valid, or does not fit the others")
     return Model(classes, layout, kernel, vectors, weights, intercepts)
+
+
+def _is_numbered(layout: Layout, columns: int) -> bool:
+    names = [layout.label or "", *(layout.features or [])]
+    return all(0 < int(name) <= columns for name in names)
 
 
 def _is_text(items: object, length: int | None = None) -> bool:

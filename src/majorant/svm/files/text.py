@@ -1,17 +1,23 @@
-"""Opening files as text, and replacing them whole."""
+"""Opening a file as text."""
 
 import bz2
+import codecs
 import gzip
+import io
 import lzma
-import os
-import secrets
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+import chardet
+
+COMPRESSIONS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
+
+# A file of numbers has too few words to tell one code page from another.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_REMEDY = "save it as UTF-8 text, or name its encoding to majorant-svm with --encoding"
 
 
 class FileError(ValueError):
@@ -19,42 +25,30 @@ class FileError(ValueError):
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[TextIO]:
-    """Open UTF-8 text, which is compressed if its name says so."""
+def reading(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
+    """Open text, which is compressed if its name says so. Even a pipe can be read again."""
+    content = _content(path)
+    if encoding is None:
+        found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)
+        encoding = found["encoding"]
+    if encoding is None:
+        raise FileError(f"{path} is not text, plain or named .gz, .bz2 or .xz; {_REMEDY}")
     try:
-        with OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig") as file:
+        file = io.TextIOWrapper(io.BytesIO(content.removeprefix(codecs.BOM_UTF8)), encoding)
+    except LookupError:
+        raise FileError(f"there is no text encoding named {encoding!r}") from None
+    try:
+        with file:
             yield file
+    except UnicodeError:
+        raise FileError(f"{path} is not text in {encoding}; {_REMEDY}") from None
+
+
+def _content(path: Path) -> bytes:
+    try:
+        with COMPRESSIONS.get(path.suffix.lower(), io).open(path, "rb") as file:
+            return bytes(file.read())
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror or error}") from None
-    except UnicodeDecodeError:
-        raise FileError(f"{path} is not UTF-8 text, plain or named .gz, .bz2 or .xz") from None
     except (EOFError, lzma.LZMAError, zlib.error) as error:
         raise FileError(f"cannot decompress {path}: {error}") from None
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    """Write a draft that takes the file's place once it is complete. A failure leaves no trace."""
-    # A device or a pipe cannot be replaced, and a link should stay one.
-    special = os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{secrets.token_hex(8)}.part") if not special else path
-    try:
-        try:
-            with OPENERS.get(path.suffix.lower(), open)(draft, "wt", encoding="utf-8") as file:
-                yield file
-            if not special:
-                _install(draft, target)
-        finally:
-            if not special:
-                draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise FileError(f"cannot write {path}: {error.strerror or error}") from None
-
-
-def _install(draft: Path, target: Path) -> None:
-    with draft.open("rb+") as file:
-        os.fsync(file.fileno())
-    if target.exists():
-        draft.chmod(target.stat().st_mode)
-    draft.replace(target)
