@@ -19,7 +19,7 @@ from majorant.svm.files.columns import dialect, find_columns
 from majorant.svm.files.layout import Data, Layout, Options, Quotes
 from majorant.svm.files.text import FileError, reading
 
-_CELLS_AT_ONCE = 2**16
+_CELLS_AT_ONCE = 2**13
 _FEWEST_ROWS_AT_ONCE = 64
 _LONGEST_QUOTE = 60
 _NAMES_ROWS = re.compile(r"(.*[ _])?id|index|level_0|row|no\.?", re.IGNORECASE)
