@@ -11,8 +11,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-import chardet
-
 COMPRESSIONS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 
 # A file of numbers has too few words to tell one code page from another.
@@ -29,6 +27,8 @@ def reading(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
     """Open text, which is compressed if its name says so. Even a pipe can be read again."""
     content = _content(path)
     if encoding is None:
+        import chardet  # Not above, so that the laws run on a GPU host that lacks it.
+
         found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)
         encoding = found["encoding"]
     if encoding is None:
