@@ -123,7 +123,7 @@ def _scale_down(M: Array, scaled: Array) -> float:
 
 @portable
 def _bisect(
-    lapack: Array, kind: int, tolerance: float, T: Array, values: Array, work: Array,
+    lapack: Array, kind: np.uint8, tolerance: float, T: Array, values: Array, work: Array,
     integers: Array, real: Any,
 ) -> int:  # fmt: skip
     """Find the positive eigenvalues of T, or its largest. Returns their number, or −1."""

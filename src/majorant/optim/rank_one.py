@@ -6,7 +6,7 @@ import numpy as np
 
 from majorant import _loading
 from majorant._checks import Array
-from majorant._intrinsics import call_fortran
+from majorant._intrinsics import add_in_any_order, call_fortran
 from majorant._jit import inlined, kernel
 
 NOISE = 8 * float(np.finfo(np.float64).eps)
@@ -66,22 +66,49 @@ def _solve(
     scale = max(s[active[-1]], np.abs(z).max())
     for i in range(k):
         poles[i], weights[i] = s[active[i]] / scale, z[active[i]] / scale
+    # LAPACK goes wrong in silence on a pole near underflow. Only the first can be that far below
+    # the row, and then no digit of any root depends on it.
+    if poles[0] < NOISE * NOISE * abs(weights[0]):
+        poles[0] = 0.0
     work[6:8] = 0.0
     call_fortran(
         lasd8, (1, k, roots, weights, work[6], work[7], below, above, k, poles, work[8], status)
     )
-    # Root j is `below[j]` from pole j and `above[j]` from the next, which keeps every digit of
-    # its distance from any pole. The second half of `above` has the lengths of the vectors.
-    vector = work[6]
+    if status[0]:
+        return False
+    # Root j is `below[j]` from pole j and `above[j]` from the next. As an offset from the nearer
+    # one, it keeps every digit of its distance from any pole.
+    origins, offsets, products, vector = work[6], work[7], work[8], work[9]
     for j in range(k):
-        s[active[j]] = scale * roots[j]
-        for i in range(j + 1):
-            vector[i] = (poles[i] - poles[j]) - below[j]
-        for i in range(j + 1, k):
-            vector[i] = (poles[i] - poles[j + 1]) - above[j]
+        upper = j < k - 1 and -above[j] < below[j]
+        origins[j], offsets[j] = (poles[j + 1], above[j]) if upper else (poles[j], below[j])
+        s[active[j]] = scale * (origins[j] + offsets[j])
+    # The vectors are orthogonal only for the row of which these are the exact roots. LAPACK's own
+    # estimate of that row can be out by half the digits, beside a pole that dwarfs the others.
+    for i in range(k):
+        products[i] = _gap(poles[i], origins[k - 1], offsets[k - 1])
+    for j in range(k - 1):
+        origin, offset, low, high = origins[j], offsets[j], poles[j], poles[j + 1]
         for i in range(k):
-            vector[i] = weights[i] / (vector[i] * (poles[i] + roots[j]) * above[k + j])
-        line = rotation[active[j]]
+            paired = low if i > j else high
+            products[i] *= _gap(poles[i], origin, offset) / _gap(poles[i], paired, 0.0)
+    for i in range(k):
+        weights[i] = math.copysign(math.sqrt(abs(products[i])), weights[i])
+    for j in range(k):
+        origin, offset, square = origins[j], offsets[j], 0.0
         for i in range(k):
-            line[active[i]] = vector[i]
-    return bool(status[0] == 0 and np.isfinite(above[k : 2 * k]).all())
+            vector[i] = weights[i] / _gap(poles[i], origin, offset)
+        for i in range(k):
+            square = add_in_any_order((square, vector[i] * vector[i]))
+        if not 0 < square < math.inf:
+            return False
+        line, shrink = rotation[active[j]], 1 / math.sqrt(square)
+        for i in range(k):
+            line[active[i]] = shrink * vector[i]
+    return True
+
+
+@inlined
+def _gap(pole: float, origin: float, offset: float) -> float:
+    """pole² − (origin + offset)², without cancellation."""
+    return ((pole - origin) - offset) * ((pole + origin) + offset)
