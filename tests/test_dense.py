@@ -164,3 +164,41 @@ def test_the_envelope_leaves_a_monotone_method_as_it_is(preset):
         plain.step(grads)
         monotone.step(grads)
     np.testing.assert_equal(plain.params, monotone.params)
+
+
+@pytest.mark.parametrize("tiny", [0.0, 5e-324, 4e-320, 1e-308, 1e-170, 1e-40])
+def test_a_root_near_underflow_is_updated_as_zero_is(tiny):
+    values, row = np.array([0.25, tiny, 0.5]), np.array([0.6, 1e-13, -0.3])
+    (roots,), (rotation,) = rank_one.decompose(values[None], row[None])
+    np.testing.assert_allclose(rotation @ rotation.T, np.eye(3), atol=1e-15)
+    assert roots.prod() == pytest.approx(0.25 * 1e-13 * 0.5, rel=1e-14, abs=0)  # The determinant.
+
+
+def test_the_basis_stays_orthogonal_beside_a_root_that_dwarfs_the_others():
+    random = np.random.default_rng(0)
+    for _ in range(2000):
+        values, row = 10 ** random.uniform(-3, 16, (1, 6)), 10 ** random.uniform(0, 9, (1, 6))
+        if found := rank_one.decompose(values, row):
+            assert abs(found[1][0] @ found[1][0].T - np.eye(6)).max() < 1e-14
+
+
+@pytest.mark.parametrize("preset", DENSE)
+def test_no_extreme_option_makes_an_ordinary_step_fail(preset):
+    random, small = np.random.default_rng(0), [5e-324, 1e-320, 2e-309, 1e-300, 1e-160, 1e-40]
+    for _ in range(60):
+        tiny = iter(random.choice(small, 5))
+        options = {
+            "eps": random.choice([np.finfo(float).tiny, 1e-8, 1.0, 1e150]),
+            "weight_decay": next(tiny),
+            "monotone": random.random() < 0.5,
+            "domain": random.choice([None, mj.Ball(next(tiny)), mj.Box(0, next(tiny))]),
+        }
+        if preset is mj.FullRMSProp:
+            options["alpha"] = random.choice([0, next(tiny), 0.5, 1 - 2**-53])
+        optimizer = preset(np.zeros((2, 2)), random.choice([next(tiny), 1, 1e5]), **options)
+        for _ in range(6):
+            optimizer.step(
+                random.normal(size=(2, 2)) * random.choice([0, 0, 1e-13, 1, 1e8], (2, 2))
+            )
+        optimizer.load_state_dict(optimizer.state_dict())
+        assert optimizer.steps == 6

@@ -1,13 +1,17 @@
 """The optimizers' interface. The laws check their arithmetic."""
 
 import copy
+import itertools
 import pickle
 import tracemalloc
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 import majorant as mj
+from majorant._team import TEAM
+from majorant.optim import arguments, kernels
 
 ALL = [mj.SGD, mj.AdaGrad, mj.RMSProp, mj.Adam, mj.AdamW, mj.AMSGrad]
 
@@ -286,3 +290,50 @@ def test_bad_state_changes_nothing(change, message):
     with pytest.raises(ValueError, match=message):
         opt.load_state_dict(mj.Adam(np.zeros(2)).state_dict() | change)
     assert snapshot(opt) == before
+
+
+def test_interleaved_parameters_are_not_compared_in_pairs(monkeypatch):
+    monkeypatch.setattr(np, "shares_memory", None)
+    columns = list(np.zeros((8, 500)).T)
+    assert len(mj.SGD(columns).params) == 500
+    with pytest.raises(ValueError, match=r"params\[7\] and params\[500\] share memory"):
+        mj.SGD([*columns, columns[7][3:4].view(np.float32)[1:]])
+
+
+@pytest.mark.parametrize("elements_per_pair", [0, 10**6])
+def test_both_searches_for_shared_memory_agree_with_numpy(elements_per_pair, monkeypatch):
+    monkeypatch.setattr(arguments, "_ELEMENTS_PER_PAIR", elements_per_pair)
+    random, buffer, outcomes = np.random.default_rng(0), np.zeros((6, 8)), set()
+    for _ in range(300):
+        views = []
+        for _ in range(random.integers(1, 5)):
+            row, column = random.integers(7, size=2)
+            down, across = random.choice([-3, 2, 5], 2)
+            views.append(buffer.view(random.choice(["f4", "f8"]))[row::down, column::across])
+        shared = any(itertools.starmap(np.shares_memory, itertools.combinations(views, 2)))
+        outcomes.add(shared)
+        with pytest.raises(ValueError, match="share memory") if shared else nullcontext():
+            arguments.checked_params(views)
+    assert outcomes == {True, False}
+
+
+def test_a_step_visits_each_tensor_a_fixed_number_of_times(monkeypatch):
+    params, visits = list(np.ones((200, 2))), []
+    optimizer, search, run = mj.SGD(params, lr=0.5), kernels.next_shared_grad, TEAM.run
+
+    def counted_search(table, after, *rest):
+        row = search(table, after, *rest)
+        visits.append((len(table) if row < 0 else row) - after)
+        return row
+
+    def counted_run(task, table, *rest):
+        visits.append(len(table))
+        return run(task, table, *rest)
+
+    monkeypatch.setattr(kernels, "next_shared_grad", counted_search)
+    monkeypatch.setattr(TEAM, "run", counted_run)
+    optimizer.step(params)
+    with pytest.raises(FloatingPointError, match=r"grads\[199\]"):
+        optimizer.step([*params[:-1], np.full(2, np.nan)])
+    assert (np.array(params) == 0.5).all()
+    assert sum(visits) < 10 * 200

@@ -15,6 +15,7 @@ A task has `TASK_SIGNATURE`: (table, rows, numbers, start, stop, out). It handle
 import os
 import threading
 from contextlib import suppress
+from queue import SimpleQueue
 from time import perf_counter
 
 import numpy as np
@@ -22,6 +23,7 @@ from numba.core import config
 from numba.np.numpy_support import carray
 
 from majorant._checks import Array
+from majorant._interrupts import uninterrupted
 from majorant._intrinsics import atomic_read, call_task, stack_words, swap_if, yield_processor
 from majorant._jit import inlined, kernel
 
@@ -43,6 +45,7 @@ class Team:
     _finished: float
 
     def __init__(self) -> None:
+        self.board = np.empty((THREADS, _MAILBOX_WORDS), np.int64)
         self._start_afresh()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._start_afresh)
@@ -55,40 +58,55 @@ class Team:
         Returns the largest of the parts' first results, and the sum of their second ones.
         """
         if (size := stop - start) < 2 * grain:
-            return _share(self._board, task, table, numbers, start, stop, 1)
-        parts = min(THREADS, size // grain)
-        if size >= _LONG_TASK_GRAINS * grain or perf_counter() - self._finished < _CLOSE_SECONDS:
-            for seat in range(1, parts):
-                if not self._awake[seat]:
-                    self._wake(seat)
-        results = _share(self._board, task, table, numbers, start, stop, parts)
-        self._finished = perf_counter()
+            return share(self.board, task, table, numbers, start, stop, 1)
+        self.gather(size, grain)
+        results = share(self.board, task, table, numbers, start, stop, parts_of(size, grain))
+        self.dismiss()
         return results
 
+    def gather(self, size: int, grain: int) -> None:
+        """Before `share`: wake the workers, if that pays."""
+        if size >= _LONG_TASK_GRAINS * grain or perf_counter() - self._finished < _CLOSE_SECONDS:
+            for seat in range(1, parts_of(size, grain)):
+                if not self._awake[seat]:
+                    self._wake(seat)
+
+    def dismiss(self) -> None:
+        """After `share`."""
+        self._finished = perf_counter()
+
     def _start_afresh(self) -> None:
-        self._board = np.zeros((THREADS, _MAILBOX_WORDS), np.int64)
+        self.board[...] = _EMPTY
         self._awake = [False] * THREADS
-        self._alarms: dict[int, threading.Semaphore] = {}
+        # Ctrl-C can leave a semaphore locked, since that is Python code. This queue is not.
+        self._alarms: dict[int, SimpleQueue[bool]] = {}
         self._finished = 0.0
 
     def _wake(self, seat: int) -> None:
+        if seat not in self._alarms:
+            uninterrupted(self._hire, seat)
         self._awake[seat] = True
-        new_alarm = threading.Semaphore(0)
-        alarm = self._alarms.setdefault(seat, new_alarm)
-        if alarm is new_alarm:
-            _serve(self._board[seat], 0)  # Compile here, so that no daemon thread has to.
+        self._alarms[seat].put(True)
+
+    def _hire(self, seat: int) -> None:
+        alarm: SimpleQueue[bool] = SimpleQueue()
+        if self._alarms.setdefault(seat, alarm) is alarm:
+            _serve(self.board[seat], 0)  # Compile here, so that no daemon thread has to.
             with suppress(RuntimeError):  # No more threads are allowed: the caller does the work.
                 threading.Thread(None, self._work, "majorant", (seat,), daemon=True).start()
-        alarm.release()
 
     def _work(self, seat: int) -> None:
-        mailbox = self._board[seat]
-        while self._alarms[seat].acquire():
+        mailbox = self.board[seat]
+        while self._alarms[seat].get():
             _serve(mailbox, _IDLE_YIELDS)
             # This thread may have got the GIL back only because the next task has just begun.
             while mailbox[_STATE] == _POSTED:
                 _serve(mailbox, _IDLE_YIELDS)
             self._awake[seat] = False
+
+
+def parts_of(size: int, grain: int) -> int:
+    return max(min(THREADS, size // grain), 1)
 
 
 @inlined
@@ -122,7 +140,7 @@ def _serve(mailbox: Array, idle_yields: int) -> None:
 
 
 @kernel
-def _share(
+def share(
     board: Array, task: int, table: Array, numbers: Array, start: int, stop: int, parts: int
 ) -> tuple[float, float]:
     if parts == 1 or not _change(board[0], _EMPTY, _TAKEN):

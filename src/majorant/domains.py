@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from majorant import _checks
 from majorant._arrays import beside, decomposed, to_host, widened
 from majorant._checks import Array
+from majorant._interrupts import at_once
 from majorant._loading import module
 from majorant._metric import Metric, norm, transposed
 
@@ -23,6 +25,8 @@ type Metrics = list[Metric] | Callable[[], list[Metric]]
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _HARD = 1e-3
+# Scaled, the two bounds of a narrower side could underflow to one number.
+_NARROWEST = 1e-300
 
 
 class Domain(ABC):
@@ -80,7 +84,7 @@ class Box(Domain):
                 for i in np.flatnonzero(outside).tolist():
                     problem = map(to_host, (metric.factor(i), point[i], lower[i], upper[i]))
                     point[i] = beside(point, _nearest_in_box(*problem))
-            np.minimum(np.maximum(point, lower, out=point), upper, out=point)
+        at_once(clips(points, limits))
 
     def diameter(self, params: Array | Sequence[Array]) -> float:
         limits = self.limits([params] if not isinstance(params, Sequence) else list(params))
@@ -119,6 +123,15 @@ class Ball(Domain):
         return 2 * self._radius
 
 
+def clips(points: list[Array], limits: list[Limits]) -> list[Callable[[], object]]:
+    """The calls that clip the points to a box, in place."""
+    return [
+        partial(clip, point, limit, out=point)
+        for point, bounds in zip(points, limits, strict=True)
+        for clip, limit in zip((np.maximum, np.minimum), bounds, strict=True)
+    ]
+
+
 def _nearest_in_ball(metrics: list[Metric], offsets: list[Array], radius: float) -> list[Array]:
     """x = (H + μI)⁻¹Hy, with μ from Newton's method on 1/‖x‖, which is concave in μ."""
     parts = [metric.coordinates(offset) for metric, offset in zip(metrics, offsets, strict=True)]
@@ -140,8 +153,10 @@ def _nearest_in_ball(metrics: list[Metric], offsets: list[Array], radius: float)
 def _nearest_in_box(factor: Array, point: Array, lower: Array, upper: Array) -> Array:
     """A bounded least-squares problem, posed from the clipped point and scaled to order one."""
     y, lower, upper = (array.astype(np.float64).ravel() for array in (point, lower, upper))
-    x, free = np.clip(y, lower, upper), lower < upper
+    x = np.clip(y, lower, upper)
     scale, factor = abs(y - x).max(), factor / abs(factor).max()
+    with np.errstate(over="ignore", under="ignore"):
+        free = (upper - lower) / scale > _NARROWEST
     # The solver stops when its cost no longer falls, and a far-off coordinate drowns the others'
     # part of that. So they are solved for again without those that press hard on a bound.
     while free.any():

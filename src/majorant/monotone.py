@@ -68,6 +68,10 @@ class _Stream:
         self.steps = 0
         """The number of terms so far."""
 
+    def _advance(self, **state: Array) -> None:
+        """One call, so that an interrupt cannot come between the changes."""
+        vars(self).update(state, steps=self.steps + 1)
+
     def _checked(self, H: ArrayLike) -> Array:
         name = f"H[{self.steps}]"
         term = _matrices(name, H, self._diagonal, time_axes=0)
@@ -90,13 +94,13 @@ class EnvelopeStream(_Stream):
         term, last = self._checked(H), self._last
         with no_overflow("the envelope"):
             if last is None:
-                self._last = term if self._diagonal else _first(term)
+                last = term if self._diagonal else _first(term)
             elif self._diagonal:
-                self._last = rounded(np.maximum(widened(last), widened(term)), term.dtype)
+                last = rounded(np.maximum(widened(last), widened(term)), term.dtype)
             else:
-                self._last = raised(last, term)
-        self.steps += 1
-        return self._last.copy()
+                last = raised(last, term)
+        self._advance(_last=last)
+        return last.copy()
 
 
 class VariationStream(_Stream):
@@ -109,11 +113,11 @@ class VariationStream(_Stream):
         term, last = self._checked(H), self._last
         with no_overflow("Λ_T"):
             if last is None:
-                self._total = largest_eigenvalue(term, self._diagonal)
+                total = largest_eigenvalue(term, self._diagonal)
             else:
-                self._total = finite(self._total + rise(last, term, self._diagonal))
-        self._last, self.steps = term, self.steps + 1
-        return self._total.copy()
+                total = finite(self._total + rise(last, term, self._diagonal))
+        self._advance(_last=term, _total=total)
+        return total.copy()
 
 
 def _sequences(H: ArrayLike, diagonal: bool) -> tuple[Array, tuple[int, ...]]:

@@ -7,7 +7,7 @@ FAULTS = [
     Fault("check.diagonal", "decay of AdamW coupled", "optim/presets.py",
           "decoupled=True", "decoupled=False"),
     Fault("check.diagonal", "strided parameter not written back", "optim/tensors.py",
-          "tensor.param[...] = tensor.flat_param", "pass"),
+          "for t in self._buffered]", "for t in []]"),
     Fault("check.diagonal", "loaded arrays ignored", "optim/base.py",
           "target[...] = arrays[key]", "pass"),
 ]

@@ -7,10 +7,13 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.ma import MaskedArray
 
-from majorant._arrays import layout_of, on_device, place_of
+from majorant._arrays import host_address, layout_of, on_device, place_of
 from majorant._checks import Array
 
 type Arrays = Array | Iterable[Array]
+
+# Comparing two interleaved arrays takes as long as sorting this many of their addresses.
+_ELEMENTS_PER_PAIR = 16
 
 
 def as_list(name: str, arrays: Arrays) -> list[Any]:
@@ -85,11 +88,34 @@ def _overlaps_itself(array: Array) -> bool:
 
 
 def _require_disjoint(arrays: list[Array]) -> None:
-    spans = sorted((*byte_bounds(array), index) for index, array in enumerate(arrays))
-    open_spans: list[tuple[int, int]] = []
-    for start, stop, index in spans:
-        open_spans = [(end, other) for end, other in open_spans if end > start]
-        for _, other in open_spans:
-            if np.shares_memory(arrays[index], arrays[other]):
-                raise ValueError(f"params[{other}] and params[{index}] share memory")
-        open_spans.append((stop, index))
+    spans = sorted((*byte_bounds(array), index) for index, array in enumerate(arrays) if array.size)
+    starts, stops, order = np.array(spans, np.int64).reshape(-1, 3).T
+    # The spans that begin inside the k-th are those from k + 1 up to ends[k].
+    ends = np.searchsorted(starts, stops)
+    met = ends - np.arange(1, len(ends) + 1)
+    reached = np.maximum.accumulate(ends)[:-1] > np.arange(1, len(ends))
+    tangled = order[(met > 0) | np.append(False, reached)].tolist()
+    if _ELEMENTS_PER_PAIR * met.sum() <= sum(arrays[index].size for index in tangled):
+        pairs = ((order[k], j) for k in np.flatnonzero(met) for j in order[k + 1 : ends[k]])
+        shared = next((p for p in pairs if np.shares_memory(arrays[p[0]], arrays[p[1]])), None)
+    else:
+        shared = _shared_element(arrays, tangled)
+    if shared:
+        raise ValueError(f"params[{min(shared)}] and params[{max(shared)}] share memory")
+
+
+def _shared_element(arrays: list[Array], indices: list[int]) -> tuple[int, int] | None:
+    """Two of these arrays that overlap, found by sorting the addresses of all their elements."""
+    addresses = np.concatenate([_addresses(arrays[index]) for index in indices])
+    order = np.argsort(addresses, kind="stable")
+    owners = np.repeat(indices, [arrays[index].size for index in indices])[order]
+    widths = np.array([array.itemsize for array in arrays], np.int8)[owners[:-1]]
+    clashes = np.flatnonzero(np.diff(addresses[order]) < widths)
+    return (owners[clashes[0]], owners[clashes[0] + 1]) if clashes.size else None
+
+
+def _addresses(array: Array) -> Array:
+    addresses = np.array(host_address(array), np.int64)
+    for length, stride in zip(array.shape, array.strides, strict=True):
+        addresses = addresses[..., None] + stride * np.arange(length)
+    return addresses.ravel()

@@ -2,19 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, TypedDict
+from contextlib import suppress
+from copy import deepcopy
+from typing import Any, ClassVar, Self, TypedDict
 
 import numpy as np
 
 from majorant import _checks
 from majorant._checks import Array
-from majorant._locks import fork_safe_lock
+from majorant._interrupts import uninterrupted
+from majorant._locks import fork_safe_lock, locked
 from majorant._metric import Metric
 from majorant.bounds import Momentum, Run
 from majorant.domains import Domain
 from majorant.optim.arguments import Arrays, as_list, checked_params
+from majorant.optim.copies import Copied, buffers_of
 from majorant.optim.recipe import Recipe
-from majorant.optim.saving import Log, checked_state
+from majorant.optim.saving import RULES, Log, checked_state, require_rule
 
 type Rate = float | Sequence[float] | Array | Callable[[int], float]
 
@@ -63,8 +67,14 @@ class Optimizer(ABC):
         _checks.number(f"weight_decay {within}", recipe.weight_decay, below=self._largest)
         self.lr = lr
         self._steps = 0
+        self._copied: Copied | None = None
         self._lock = fork_safe_lock()
         self._build()
+
+    @property
+    @abstractmethod
+    def _rule(self) -> str:
+        """One of `RULES`."""
 
     @abstractmethod
     def _build(self) -> None:
@@ -72,7 +82,7 @@ class Optimizer(ABC):
 
     @abstractmethod
     def _apply(self, grads: list[Any], step: int, rate: float) -> None:
-        """Take the step and count it, or raise before anything is modified."""
+        """Take the whole step and count it, or modify nothing, even if a signal comes."""
 
     @abstractmethod
     def _state_arrays(self) -> dict[str, Array]:
@@ -88,6 +98,9 @@ class Optimizer(ABC):
 
     @property
     def params(self) -> list[Array]:
+        if self._copied is not None:
+            with suppress(ValueError):  # The next step says so, unless the copying was not over.
+                self._settle()
         return list(self._params)
 
     @property
@@ -116,71 +129,74 @@ class Optimizer(ABC):
         return self._steps
 
     @property
+    @locked
     def variation(self) -> float:
         """Λ_T, the positive variation of the preconditioners so far."""
         self._require_tracking("variation")
         return self._totals()[0]
 
     @property
+    @locked
     def energy(self) -> float:
         """Σ η_t² d_tᵀH_t⁻¹d_t, where d_t is the gradient or the bias-corrected momentum."""
         self._require_tracking("energy")
         return self._totals()[1]
 
     @property
+    @locked
     def trace(self) -> float:
         """tr(H_T), which is 0 before the first step."""
-        with self._lock:
-            metrics = self._metrics() if self._steps else []
-            return sum((float(metric.values.sum(dtype=np.float64)) for metric in metrics), 0.0)
+        metrics = self._metrics() if self._steps else []
+        return sum((float(metric.values.sum(dtype=np.float64)) for metric in metrics), 0.0)
 
     @property
+    @locked
     def run(self) -> Run:
         """What `record=True` has kept, for the functions of `majorant.bounds`."""
         if self._log is None:
             raise AttributeError("a run is kept only with record=True")
-        with self._lock:
-            recipe, (rates, q, *more) = self._recipe, self._log.arrays().values()
-            decay = "decoupled" if recipe.decoupled else "coupled"
-            return Run(
-                rates,
-                q,
-                self.variation,
-                self.trace if recipe.never_falls else None,
-                self._momentum(*more),
-                decay if recipe.weight_decay else None,
-                projected=self._domain is not None,
-            )
+        recipe, (rates, q, *more) = self._recipe, self._log.arrays().values()
+        decay = "decoupled" if recipe.decoupled else "coupled"
+        return Run(
+            rates,
+            q,
+            self.variation,
+            self.trace if recipe.never_falls else None,
+            self._momentum(*more),
+            decay if recipe.weight_decay else None,
+            projected=self._domain is not None,
+        )
 
+    @locked
     def preconditioners(self) -> list[Array]:
         """H_T: each tensor's diagonal in the tensor's shape, or each block as a full matrix."""
-        with self._lock:
-            if not self._steps:
-                raise ValueError("there is no preconditioner before the first step")
-            return [block for metric in self._metrics() for block in metric.blocks()]
+        if not self._steps:
+            raise ValueError("there is no preconditioner before the first step")
+        return [block for metric in self._metrics() for block in metric.blocks()]
 
     def step(self, grads: Arrays) -> None:
-        """Update the parameters. If this refuses its input, it has modified nothing."""
+        """Update the parameters. A step is whole or absent, whatever refuses or interrupts it."""
+        if self._copied is not None:
+            self._settle()
         grad_list = as_list("grads", grads)
         if len(grad_list) != len(self._params):
             raise ValueError(f"got {len(grad_list)} grads for {len(self._params)} params")
         while True:
             # A schedule is the user's code, so it runs outside the lock.
             step = self._steps + 1
-            rate = self._rate(step)
-            with self._lock:
-                if step == self._steps + 1:
-                    return self._apply(grad_list, step, rate)
+            if self._take(grad_list, step, self._rate(step)):
+                return
 
+    @locked
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of the state as plain numbers and arrays, without hyperparameters."""
-        with self._lock:
-            state: dict[str, Any] = {"format": STATE_FORMAT, "steps": self._steps}
-            if self._track:
-                state |= dict(zip(_TOTALS, self._totals(), strict=True))
-            if self._log is not None:
-                state |= self._log.arrays()
-            return state | {key: array.copy() for key, array in self._state_arrays().items()}
+        state: dict[str, Any] = {"format": STATE_FORMAT, "steps": self._steps}
+        state["rule"] = RULES.index(self._rule)
+        if self._track:
+            state |= dict(zip(_TOTALS, self._totals(), strict=True))
+        if self._log is not None:
+            state |= self._log.arrays()
+        return state | {key: array.copy() for key, array in self._state_arrays().items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Resume from `state_dict()`. If this refuses the state, it has modified nothing."""
@@ -188,35 +204,85 @@ class Optimizer(ABC):
             raise TypeError(f"state must be a mapping, got {type(state).__name__}")
         if state.get("format") != STATE_FORMAT:
             raise ValueError(f"expected state of format {STATE_FORMAT}, got {state.get('format')}")
+        if "rule" in state:
+            require_rule(state["rule"], self._rule)
         targets, totals = self._state_arrays(), _TOTALS
         needed = {"format", "steps", *targets, *(totals if self._track else [])}
         if missing := (needed | set(self._log.keys if self._log else [])) - set(state):
             raise ValueError(f"the state lacks {sorted(missing)}, which this optimizer keeps")
-        if unknown := set(state) - needed - {*totals, *Log.KEYS}:
+        if unknown := set(state) - needed - {"rule", *totals, *Log.KEYS}:
             raise ValueError(f"the state has {sorted(unknown)}, which this optimizer does not keep")
         steps = _checks.count("steps", np.asarray(state["steps"]).item(), at_least=0)
         variation, energy = (
             _checks.number(key, state[key], at_least=0) if self._track else 0.0 for key in totals
         )
         arrays = {key: checked_state(key, state[key], like) for key, like in targets.items()}
+        self._require_coherent(arrays)
         log = self._log.loaded(state, steps) if self._log else None
-        with self._lock:
+
+        def adopt() -> None:
             self._steps, self._log = steps, log
             self._restore(arrays, (variation, energy))
 
+        self._exclusively(adopt)
+
+    def __copy__(self) -> Self:
+        """The same parameters, with a state and a record of its own."""
+        twin = object.__new__(type(self))
+        twin.__setstate__(self._snapshot())
+        return twin
+
     def __getstate__(self) -> tuple[Any, ...]:
-        with self._lock:
-            built = (*self._BUILT, "_lock")
-            plain = {name: value for name, value in vars(self).items() if name not in built}
-            arrays = {key: array.copy() for key, array in self._state_arrays().items()}
-            return plain, arrays, self._totals()
+        return *self._snapshot(), *buffers_of(self._params)
 
     def __setstate__(self, saved: tuple[Any, ...]) -> None:
-        plain, arrays, totals = saved
-        vars(self).update(plain)
+        plain, arrays, totals, *buffers = saved
+        vars(self).update(plain, _copied=Copied(buffers) if buffers else None)
         self._params, self._lock = checked_params(self._params), fork_safe_lock()
         self._build()
         self._restore(arrays, totals)
+
+    @locked
+    def _take(self, grads: list[Any], step: int, rate: float) -> bool:
+        """False if another thread has taken this step."""
+        if step != self._steps + 1:
+            return False
+        self._apply(grads, step, rate)
+        return True
+
+    @locked
+    def _exclusively(self, change: Callable[..., None], *arguments: Any) -> None:
+        """No other thread and no signal's handler sees it partway."""
+        uninterrupted(change, *arguments)
+
+    @locked
+    def _snapshot(self) -> tuple[Any, ...]:
+        self._settle()
+        built = (*self._BUILT, "_lock")
+        plain = {name: value for name, value in vars(self).items() if name not in built}
+        arrays = {key: array.copy() for key, array in self._state_arrays().items()}
+        return plain | {"_log": deepcopy(self._log)}, arrays, self._totals()
+
+    @locked
+    def _settle(self) -> None:
+        """A copy's first use moves its parameters into the buffers that were copied with it."""
+        if self._copied is not None and self._copied.kept():
+            uninterrupted(self._rebuild_in, self._copied)
+        self._copied = None
+
+    def _rebuild_in(self, copied: Copied) -> None:
+        arrays, totals = self._state_arrays(), self._totals()
+        for name in self._BUILT:
+            delattr(self, name)
+        try:
+            copied.move_in(self._params)
+            self._copied = None
+        finally:
+            self._build()
+            self._restore(arrays, totals)
+
+    def _require_coherent(self, arrays: Mapping[str, Array]) -> None:  # noqa: B027
+        """Refuse arrays of the right shapes and signs that no run can have led to."""
 
     def _restore(self, arrays: Mapping[str, Array], totals: tuple[float, float]) -> None:
         for key, target in self._state_arrays().items():

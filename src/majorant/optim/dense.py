@@ -6,14 +6,18 @@ state, which it replaces only if everything is finite.
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import copy_context
+from functools import partial
+from operator import setitem
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from majorant import _checks, monotone
-from majorant._arrays import decomposed
+from majorant._arrays import decomposed, on_device
 from majorant._checks import Array
+from majorant._interrupts import at_once, uninterrupted
 from majorant._metric import Metric, transposed
 from majorant.domains import Box
 from majorant.optim.arguments import Arrays, checked_grad, refusal, require_writeable
@@ -21,6 +25,7 @@ from majorant.optim.base import Optimizer, Options, Rate
 from majorant.optim.rank_one import NOISE
 from majorant.optim.recipe import Average, Recipe
 from majorant.optim.roots import Root, denoised
+from majorant.optim.saving import require_envelope, require_orthonormal
 from majorant.optim.tiles import Tiles, memory_beside, require_memory, tiled
 
 # A box is a quadratic program in all the elements of a block, at a cubic cost or more.
@@ -92,6 +97,15 @@ class DenseOptimizer(Optimizer):
         self._variation = self._energy = 0.0
 
     def _apply(self, grads: list[Any], step: int, rate: float) -> None:
+        # In a context of its own, so that an interrupt cannot leave NumPy's `errstate` set.
+        changes = copy_context().run(self._changes, grads, step, rate)
+        if on_device(self._params[0]):
+            uninterrupted(at_once, changes)  # CuPy may run Python code.
+        else:
+            at_once(changes)
+
+    def _changes(self, grads: list[Any], step: int, rate: float) -> list[Callable[[], object]]:
+        """Work out the step, and return the calls that take it."""
         require_writeable(self._params)
         grads = list(map(checked_grad, range(len(grads)), grads, self._params))
         with np.errstate(all="ignore"):
@@ -113,12 +127,17 @@ class DenseOptimizer(Optimizer):
             if not np.isfinite(result).all():
                 raise _overflow(index)
 
-        for param, result in zip(self._params, results, strict=True):
-            param[...] = result
-        self._states, self._steps, self._energy = [move.state for move in moves], step, energy
-        self._variation = self._next_variation(moves)
-        if self._log is not None:
-            self._log.append(rate, q)
+        following = {
+            "_states": [move.state for move in moves],
+            "_steps": step,
+            "_variation": self._next_variation(moves),
+            "_energy": energy,
+        }
+        return [
+            *(partial(setitem, p, ..., r) for p, r in zip(self._params, results, strict=True)),
+            partial(vars(self).update, following),
+            *([partial(self._log.extend, (rate, q))] if self._log else []),
+        ]
 
     def _move(self, tiles: Tiles, state: State, grad: Array, step: int, rate: float) -> _Move:
         index = tiles.tensor
@@ -148,6 +167,15 @@ class DenseOptimizer(Optimizer):
     def _totals(self) -> tuple[float, float]:
         return self._variation, self._energy
 
+    def _require_coherent(self, arrays: Mapping[str, Array]) -> None:
+        for key, array in arrays.items():
+            name, _, block = key.partition(".")
+            if name.endswith("basis"):
+                require_orthonormal(key, array)
+            elif name == "root_envelope":
+                root = Root(arrays[f"roots.{block}"], arrays[f"basis.{block}"])
+                require_envelope(key, array, root)
+
     def _restore(self, arrays: Mapping[str, Array], totals: tuple[float, float]) -> None:
         super()._restore(arrays, totals)
         self._variation, self._energy = totals
@@ -165,6 +193,10 @@ class DenseOptimizer(Optimizer):
 
 class FullMatrixOptimizer(DenseOptimizer):
     """H = V^{1/2} + εI, or its envelope, where V averages ggᵀ over each flattened tensor."""
+
+    @property
+    def _rule(self) -> str:
+        return "FullRMSProp" if self._recipe.forgets else "FullAdaGrad"
 
     def _as_matrix(self, shape: tuple[int, ...]) -> tuple[int, int]:
         return 1, math.prod(shape)
@@ -205,6 +237,8 @@ class FullMatrixOptimizer(DenseOptimizer):
 
 class KroneckerOptimizer(DenseOptimizer):
     """H = L^{1/4} ⊗ M^{1/4}, where L = εI + Σ GGᵀ and M = εI + Σ GᵀG."""
+
+    _rule = "Shampoo"
 
     def _as_matrix(self, shape: tuple[int, ...]) -> tuple[int, int]:
         return math.prod(shape[:1]), math.prod(shape[1:])

@@ -1,16 +1,19 @@
 """The optimizer behind every diagonal preset."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from majorant._arrays import namespace, on_device
+from majorant._arrays import layout_of, namespace, on_device
 from majorant._checks import Array
+from majorant._interrupts import uninterrupted
 from majorant._loading import module
 from majorant._metric import Metric, norm
 from majorant.bounds import Momentum
+from majorant.domains import Box, clips
 from majorant.optim.base import Optimizer
 from majorant.optim.guard import Guard
 from majorant.optim.host import HostSweeper
@@ -21,7 +24,16 @@ from majorant.optim.tensors import Tensor
 class DiagonalOptimizer(Optimizer):
     """θ ← θ − η_t·d_t/H_t, elementwise and in one pass."""
 
-    _BUILT = ("_tensors", "_sweeper", "_guards", "_limits")
+    _BUILT = ("_tensors", "_sweeper", "_guards", "_limits", "_clips", "_in_stages")
+
+    @property
+    def _rule(self) -> str:
+        recipe = self._recipe
+        if recipe.squares is None:
+            return "SGD"
+        if recipe.momentum is None:
+            return "RMSProp" if recipe.forgets else "AdaGrad"
+        return "AdamW" if recipe.decoupled else "Adam"
 
     def _build(self) -> None:
         self._limits = self._domain.limits(self._params) if self._domain else []
@@ -32,14 +44,29 @@ class DiagonalOptimizer(Optimizer):
         self._sweeper = make(self._tensors, self._recipe.parts, mode)
         guarded = self._sweeper.groups if self._check_finite else []
         self._guards = [Guard(group, self._track) for group in guarded]
+        # Only a sweep on the host, and a clip after it, can be done with no Python code between.
+        self._clips: list[Callable[[], object]] | None = None
+        if not gpu and self._log is None and (self._domain is None or type(self._domain) is Box):
+            points = list(map(layout_of, self._params)) if self._domain else []
+            self._clips = clips(points, self._limits)
+        # Even then the first step is not, since the compiler can swallow an interrupt.
+        self._in_stages = True
 
     def _apply(self, grads: list[Any], step: int, rate: float) -> None:
+        if self._in_stages:
+            uninterrupted(self._apply_in_stages, grads, step, rate)
+        else:
+            self._sweep(grads, step, rate, rate, 1.0)
+
+    @np.errstate(all="ignore")  # Whatever the user has set, nothing may raise after the sweep.
+    def _apply_in_stages(self, grads: list[Any], step: int, rate: float) -> None:
         if self._log is None:
             self._sweep(grads, step, rate, rate, 1.0)
         else:
             self._sweep_and_record(grads, step, rate, self._log)
         if self._domain is not None:
             self._domain.confine(self._params, self._limits, self._metrics)
+        self._in_stages = self._clips is None
 
     def _sweep(self, grads: list[Any], step: int, rate: float, gauge: float, rest: float) -> None:
         """gauge·rest is the rate."""
@@ -48,10 +75,14 @@ class DiagonalOptimizer(Optimizer):
             group.bind(grads)
         for guard in self._guards:
             guard.admit(coefficients, self._energy)
+        if self._in_stages or self._clips is None:
+            self._sweeper.sweep(coefficients, rest)
+            self._steps = step
+        else:
+            count = partial(setattr, self, "_steps", step)
+            self._sweeper.sweep(coefficients, rest, count, *self._clips)
         for guard in self._guards:
             guard.commit()
-        self._steps = step
-        self._sweeper.sweep(coefficients, rest)
 
     def _energy(self) -> float:
         return self._totals()[1]
@@ -66,10 +97,10 @@ class DiagonalOptimizer(Optimizer):
         self._sweep(grads, step, rate, 1.0, rate)
         q = self._sweeper.last_sum
         if not has_momentum:
-            return log.append(rate, q)
+            return log.extend((rate, q))
         new = self._scaled_heights(rate)
         rise = float((new if old is None else new - old).max()) if new.size else 0.0
-        return log.append(rate, q, self._momentum_share() * rate * q, max(rise, 0.0))
+        return log.extend((rate, q, self._momentum_share() * rate * q, max(rise, 0.0)))
 
     def _momentum_share(self) -> float:
         """m_t/d_t, where m_t = βm_{t−1} + (1 − β)g_t."""

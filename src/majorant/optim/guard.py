@@ -46,8 +46,10 @@ class Guard:
         surely_safe = reach <= self._safe_state and move <= self._safe_move and abs(c.shrink) <= 1
         if not surely_safe and self._overflows(c, group.rows, energy()):
             raise self._refusal(c, energy())
-        # Another group may yet refuse the step, and then the state does not decay.
+        # The step may yet be refused or interrupted, so until `commit` the bound must cover both.
         self._admitted = reach
+        if reach > self._reach:
+            self._reach = reach
 
     def commit(self) -> None:
         self._reach = self._admitted

@@ -2,13 +2,17 @@
 
 import math
 import struct
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from majorant._arrays import host_address
 from majorant._checks import Array
-from majorant._team import TEAM
+from majorant._interrupts import at_once
+from majorant._jit import kernel
+from majorant._team import TEAM, parts_of, share
 from majorant.optim import kernels
 from majorant.optim.rule import Coefficients, Parts
 from majorant.optim.tensors import Group, Tensor, by_dtype, written_ranges
@@ -16,7 +20,11 @@ from majorant.optim.tensors import Group, Tensor, by_dtype, written_ranges
 # With fewer elements than this for each thread, handing over costs more than it saves.
 _GRAIN, _SCAN_GRAIN = 2**13, 2**15
 
-_pack = struct.Struct(f"{len(Coefficients._fields)}d").pack_into
+# What follows the coefficients in the numbers of a sweep.
+_WEIGHT, _RISE, _SUM, _VARIATION, _ENERGY = (len(Coefficients._fields) + i for i in range(5))
+
+_pack = struct.Struct(f"{_WEIGHT}d").pack_into
+_pack_weighted = struct.Struct(f"{_WEIGHT + 1}d").pack_into
 
 
 class HostGroup(Group):
@@ -50,13 +58,11 @@ class HostGroup(Group):
         _pack(self._numbers, 0, *c)
         return self._run(kernels.sweep_task(self.dtype, self.parts, "trial"), rows, _GRAIN)[1]
 
-    def sweep(self, task: int, c: Coefficients) -> tuple[float, float]:
-        _pack(self._numbers, 0, *c)
-        return TEAM.run(task, self.table, self._numbers, 0, self.size, _GRAIN)
-
     def _run(self, task: Any, rows: range, grain: int) -> tuple[float, float]:
         start, stop = self._edges[rows.start], self._edges[rows.stop]
-        return TEAM.run(task.address, self.table, self._numbers, start, stop, grain)
+        # A task visits every row that it is given.
+        table = self.table if rows is self.rows else self.table[rows.start : rows.stop]
+        return TEAM.run(task.address, table, self._numbers, start, stop, grain)
 
 
 class HostSweeper:
@@ -65,17 +71,50 @@ class HostSweeper:
     def __init__(self, tensors: list[Tensor], parts: Parts, mode: kernels.Mode) -> None:
         written = written_ranges(tensors)
         self.groups = [HostGroup(members, parts, written) for members in by_dtype(tensors)]
-        self._tasks = [(g, kernels.sweep_task(g.dtype, parts, mode).address) for g in self.groups]
-        self.totals = (0.0, 0.0)
-        self.last_sum = 0.0
-        """gauge²·q_t."""
+        self._largest = max(group.size for group in self.groups)
+        self._numbers: Any = np.zeros(_ENERGY + 1)
+        self._calls: list[Callable[[], None]] = []
+        for group in self.groups:
+            task = kernels.sweep_task(group.dtype, parts, mode).address
+            place = (group is self.groups[0], group is self.groups[-1])
+            # Numba takes longer over each integer argument than over an array of them.
+            plan = np.array([task, group.size, parts_of(group.size, _GRAIN), *place], np.int64)
+            sweep = partial(_sweep, TEAM.board, plan, group.table, self._numbers)
+            self._calls += [sweep, *group.copies_back]
 
-    def sweep(self, c: Coefficients, weight: float) -> None:
-        """The energy gains weight²·`last_sum`."""
-        rise = total = 0.0
-        for group, task in self._tasks:
-            top, part = group.sweep(task, c)
-            group.write_back()
-            rise, total = max(rise, top), total + part
-        variation, energy = self.totals
-        self.totals, self.last_sum = (variation + rise, energy + weight * (weight * total)), total
+    @property
+    def totals(self) -> tuple[float, float]:
+        return self._numbers.item(_VARIATION), self._numbers.item(_ENERGY)
+
+    @totals.setter
+    def totals(self, totals: tuple[float, float]) -> None:
+        self._numbers[_VARIATION:] = totals
+
+    @property
+    def last_sum(self) -> float:
+        """gauge²·q_t."""
+        return float(self._numbers[_SUM])
+
+    def sweep(self, c: Coefficients, weight: float, *then: Callable[[], object]) -> None:
+        """The energy gains weight²·`last_sum`. It is all done `at_once`, together with `then`."""
+        _pack_weighted(self._numbers, 0, *c, weight)
+        if shared := self._largest >= 2 * _GRAIN:
+            TEAM.gather(self._largest, _GRAIN)
+        at_once((*self._calls, *then))
+        if shared:
+            TEAM.dismiss()
+
+
+@kernel
+def _sweep(board: Array, plan: Array, table: Array, numbers: Array) -> None:
+    """Step one group. The last one adds what they all found to the totals."""
+    task, size, parts, first, last = plan
+    top, part = share(board, task, table, numbers, 0, size, parts)
+    if first:
+        numbers[_RISE] = numbers[_SUM] = 0.0
+    if top > numbers[_RISE]:
+        numbers[_RISE] = top
+    numbers[_SUM] += part
+    if last:
+        numbers[_VARIATION] += numbers[_RISE]
+        numbers[_ENERGY] += numbers[_WEIGHT] * (numbers[_WEIGHT] * numbers[_SUM])

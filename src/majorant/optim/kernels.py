@@ -115,9 +115,9 @@ def peak_task(dtype: np.dtype[Any], column: int) -> Any:
 
 
 @kernel
-def first_shared_grad(table: Array, itemsize: int, starts: Array, stops: Array) -> int:
-    """Return the first row whose gradient meets one of the sorted address ranges, or −1."""
-    for row in range(len(table)):
+def next_shared_grad(table: Array, after: int, itemsize: int, starts: Array, stops: Array) -> int:
+    """Return the next row whose gradient meets one of the sorted address ranges, or −1."""
+    for row in range(after + 1, len(table)):
         start = table[row, GRAD]
         candidate = np.searchsorted(stops, start, side="right")
         if candidate < len(stops) and starts[candidate] < start + table[row, SIZE] * itemsize:

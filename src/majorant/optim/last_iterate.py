@@ -1,18 +1,22 @@
 """The method whose last iterate keeps its guarantee inside a domain."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from majorant._checks import Array
+from majorant._locks import locked
 from majorant._metric import norm
 from majorant.bounds import Run
 from majorant.domains import Domain
-from majorant.optim.arguments import Arrays, checked_params, require_writeable
+from majorant.optim.arguments import Arrays, as_list, checked_params, require_writeable
 from majorant.optim.base import Optimizer
+from majorant.optim.copies import Copied, buffers_of
 from majorant.optim.saving import checked_state
 from majorant.schedules import rates_from_weights
 
@@ -39,6 +43,7 @@ class LastIterate:
         if "lr" in options:
             raise TypeError("LastIterate takes no lr: the weights set the rates")
         self._params, self._domain = checked_params(params), domain
+        self._copied: Copied | None = None
         self._rates, self._weights = rates_from_weights(weights), np.array(weights, np.float64)
         lead = [param.copy(order="K") for param in self._params]
         self.optimizer = optimizer(lead, self._weights, domain=domain, **options)
@@ -52,34 +57,27 @@ class LastIterate:
 
     @property
     def params(self) -> list[Array]:
+        with suppress(ValueError):  # As in `Optimizer.params`.
+            self._settle()
         return list(self._params)
 
     @property
+    @locked
     def run(self) -> Run:
         """What `record=True` has kept, for `bounds.last_implicit`."""
-        with self.optimizer._lock:
-            rates = self._rates[: self.optimizer.steps].copy()
-            return replace(self.optimizer.run, rates=rates, weights=self._weights.copy())
+        rates = self._rates[: self.optimizer.steps].copy()
+        return replace(self.optimizer.run, rates=rates, weights=self._weights.copy())
 
     def step(self, grads: Arrays) -> None:
-        """Update the parameters. If this refuses its input, it has modified nothing."""
-        optimizer = self.optimizer
-        with optimizer._lock:
-            require_writeable(self._params)
-            if (t := optimizer.steps) == len(self._weights):
-                raise ValueError(f"weights holds {t} numbers, so there is no step {t + 1}")
-            before = [lead.copy(order="K") for lead in optimizer.params]
-            optimizer.step(grads)
-            share = float(self._rates[t] / self._weights[t])
-            for param, lead, old in zip(self._params, optimizer.params, before, strict=True):
-                param += share * (lead - old)
-            self._confine(self._params)  # Only rounding can have taken θ outside.
+        """Update the parameters. A step is whole or absent, whatever refuses or interrupts it."""
+        self._settle()
+        self.optimizer._exclusively(self._step, as_list("grads", grads))
 
+    @locked
     def state_dict(self) -> dict[str, Any]:
         """The optimizer's state, and ψ."""
-        with self.optimizer._lock:
-            leads = {key: lead.copy() for key, lead in self._leads().items()}
-            return self.optimizer.state_dict() | leads
+        leads = {key: lead.copy() for key, lead in self._leads().items()}
+        return self.optimizer.state_dict() | leads
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Resume from `state_dict()`. If this refuses the state, it has modified nothing."""
@@ -87,10 +85,56 @@ class LastIterate:
         if missing := set(leads) - set(state):
             raise ValueError(f"the state lacks {sorted(missing)}, which LastIterate keeps")
         saved = {key: checked_state(key, state[key], lead) for key, lead in leads.items()}
-        with self.optimizer._lock:
-            self.optimizer.load_state_dict({key: state[key] for key in state if key not in leads})
+        rest = {key: state[key] for key in state if key not in leads}
+
+        def adopt() -> None:
+            self.optimizer.load_state_dict(rest)
             for key, lead in leads.items():
                 lead[...] = saved[key]
+
+        self.optimizer._exclusively(adopt)
+
+    def __copy__(self) -> Self:
+        """The same parameters, with a ψ, a state and a record of its own."""
+        self._settle()
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), optimizer=deepcopy(self.optimizer))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._settle()
+        return vars(self) | {"_copied": buffers_of(self._params)}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        vars(self).update(saved, _copied=Copied(saved.get("_copied", [])))
+
+    @property
+    def _lock(self) -> Any:
+        return self.optimizer._lock
+
+    def _settle(self) -> None:
+        if self._copied is not None:
+            self.optimizer._exclusively(self._move_into, self._copied)
+
+    def _move_into(self, copied: Copied) -> None:
+        if self._copied is copied:  # Another thread may have come first.
+            copied.move_in(self._params)
+            self._copied = None
+
+    @np.errstate(all="ignore")  # Whatever the user has set, nothing may raise once ψ has moved.
+    def _step(self, grads: list[Any]) -> None:
+        optimizer = self.optimizer
+        require_writeable(self._params)
+        if (t := optimizer.steps) >= len(self._weights):
+            raise ValueError(
+                f"weights holds {len(self._weights)} numbers, so there is no step {t + 1}"
+            )
+        before = [lead.copy(order="K") for lead in optimizer.params]
+        optimizer.step(grads)
+        share = float(self._rates[t] / self._weights[t])
+        for param, lead, old in zip(self._params, optimizer.params, before, strict=True):
+            param += share * (lead - old)
+        self._confine(self._params)  # Only rounding can have taken θ outside.
 
     def _leads(self) -> dict[str, Array]:
         return {f"lead.{index}": lead for index, lead in enumerate(self.optimizer.params)}

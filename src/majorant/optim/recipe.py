@@ -34,21 +34,21 @@ class Recipe:
 
     @property
     def parts(self) -> Parts:
-        envelope = self.monotone and self._forgets
+        envelope = self.monotone and self.forgets
         return Parts(self.momentum is not None, self.squares is not None, envelope)
 
     @property
     def never_falls(self) -> bool:
         """Whether H_t ⪰ H_{t−1} is certain."""
-        return self.monotone or not self._forgets
+        return self.monotone or not self.forgets
 
     @property
-    def _forgets(self) -> bool:
+    def forgets(self) -> bool:
         return self.squares is not None and self.squares.decay < 1
 
     def coefficients(self, step: int, rate: float, gauge: float) -> Coefficients:
         momentum, squares = self.momentum or _ABSENT, self.squares or _ABSENT
-        return Coefficients(
+        numbers = (
             rate,
             1.0 - rate * self.weight_decay if self.decoupled else 1.0,
             0.0 if self.decoupled else self.weight_decay,
@@ -63,3 +63,4 @@ class Recipe:
             self.eps if step > 1 else 0.0,
             gauge,
         )
+        return tuple.__new__(Coefficients, numbers)  # Its own constructor is slow Python code.

@@ -1,6 +1,8 @@
 """Presents parameters and gradients to the kernels as flat memory."""
 
 from abc import ABC, abstractmethod
+from functools import partial
+from operator import setitem
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from majorant._arrays import host_address, layout_of, namespace
 from majorant._checks import Array
+from majorant._interrupts import at_once
 from majorant.optim import kernels
 from majorant.optim.arguments import checked_grad
 from majorant.optim.rule import Coefficients, Parts
@@ -67,6 +70,7 @@ class Group(ABC):
         self.dtype: np.dtype[Any] = tensors[0].param.dtype
         self.rows = range(len(tensors))
         self._buffered = [tensor for tensor in tensors if tensor.flat_param is not tensor.param]
+        self.copies_back = [partial(setitem, t.param, ..., t.flat_param) for t in self._buffered]
         sizes = np.array([tensor.param.size for tensor in tensors])
         self.table = np.zeros((len(tensors), kernels.COLUMNS), np.int64)
         self.table[:, kernels.PARAM] = [address_of(tensor.flat_param) for tensor in tensors]
@@ -99,16 +103,15 @@ class Group(ABC):
         """Point the table at the gradients. The caller keeps them alive."""
         self._note_addresses(grads)
         # A gradient that is a view of a parameter would change while it is being read.
-        itemsize = self.dtype.itemsize
-        while (row := kernels.first_shared_grad(self.table, itemsize, *self._written)) >= 0:
+        itemsize, row = self.dtype.itemsize, -1
+        while (row := kernels.next_shared_grad(self.table, row, itemsize, *self._written)) >= 0:
             tensor = self.tensors[row]
             self._grad_addresses[row] = address_of(tensor.buffered_grad(grads[tensor.index]))
         for tensor in self._buffered:
             tensor.flat_param[...] = tensor.param
 
     def write_back(self) -> None:
-        for tensor in self._buffered:
-            tensor.param[...] = tensor.flat_param
+        at_once(self.copies_back)
 
 
 def _zeros(like: Array, size: int, column: int) -> Array:
