@@ -73,8 +73,14 @@ def widened(array: Array) -> Array:
 
 def rounded(array: Array, dtype: np.dtype[Any]) -> Array:
     """Undoes `widened`, for an array that was of this dtype."""
-    narrows = on_device(array) and (array.dtype, dtype) == (np.float64, np.float32)
+    narrows = on_device(array) and array.dtype == np.float64 and dtype == np.float32
     return _conversion(32, 64)(array) if narrows else array
+
+
+def write_back(values: Array, array: Array) -> None:
+    """Store in the array what was worked out from its `widened` form, which may be itself."""
+    if values is not array:
+        array[...] = rounded(values, array.dtype)
 
 
 @cache

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from majorant._arrays import widened
 from majorant._checks import Array
 
 
@@ -51,7 +52,7 @@ def transposed(matrices: Array) -> Array:
 
 def norm(values: Array) -> float:
     """The Euclidean norm in float64, even where the squares would overflow or underflow."""
-    flat = values.astype(np.float64, copy=False).ravel()
+    flat = widened(values).astype(np.float64, copy=False).ravel()
     with np.errstate(over="ignore", under="ignore"):
         square = float(flat @ flat)
         if 1e-280 < square < math.inf or not flat.size:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from majorant import _checks
-from majorant._arrays import beside, decomposed, to_host, widened
+from majorant._arrays import beside, decomposed, to_host, widened, write_back
 from majorant._checks import Array
 from majorant._interrupts import at_once
 from majorant._loading import module
@@ -77,18 +77,22 @@ class Box(Domain):
         return list(zip(lowers, uppers, strict=True))
 
     def confine(self, points: list[Array], limits: list[Limits], metrics: Metrics | None) -> None:
-        for piece, (point, (lower, upper)) in enumerate(zip(points, limits, strict=True)):
+        for piece, (point, bounds) in enumerate(zip(points, limits, strict=True)):
+            wide, lower, upper = map(widened, (point, *bounds))
             # In a diagonal norm the projection is the clip, and `metrics` is not worth calling.
             if isinstance(metrics, list) and not (metric := metrics[piece]).diagonal:
-                outside = ((point < lower) | (point > upper)).any(axis=(1, 2))
+                outside = ((wide < lower) | (wide > upper)).any(axis=(1, 2))
                 for i in np.flatnonzero(outside).tolist():
-                    problem = map(to_host, (metric.factor(i), point[i], lower[i], upper[i]))
-                    point[i] = beside(point, _nearest_in_box(*problem))
-        at_once(clips(points, limits))
+                    problem = map(to_host, (metric.factor(i), wide[i], lower[i], upper[i]))
+                    wide[i] = beside(point, _nearest_in_box(*problem))
+            at_once(clips([wide], [(lower, upper)]))
+            write_back(wide, point)
 
     def diameter(self, params: Array | Sequence[Array]) -> float:
         limits = self.limits([params] if not isinstance(params, Sequence) else list(params))
-        return math.hypot(*(norm(upper.astype(np.float64) - lower) for lower, upper in limits))
+        return math.hypot(
+            *(norm(widened(upper).astype(np.float64) - widened(lower)) for lower, upper in limits)
+        )
 
 
 class Ball(Domain):
@@ -108,7 +112,7 @@ class Ball(Domain):
         return [(center,) for center in centers]
 
     def confine(self, points: list[Array], limits: list[Limits], metrics: Metrics | None) -> None:
-        offsets = [point - center for point, (center,) in zip(points, limits, strict=True)]
+        offsets = [widened(point) - center for point, (center,) in zip(points, limits, strict=True)]
         distance = math.hypot(*map(norm, offsets))
         if not self._radius < distance < math.inf:
             return
@@ -117,7 +121,7 @@ class Ball(Domain):
             offsets = _nearest_in_ball(built, offsets, self._radius)
             distance = max(math.hypot(*map(norm, offsets)), self._radius)
         for point, offset, (center,) in zip(points, offsets, limits, strict=True):
-            point[...] = center + offset / distance * self._radius
+            write_back(center + offset / distance * self._radius, point)
 
     def diameter(self, params: Array | Sequence[Array]) -> float:
         return 2 * self._radius

@@ -11,7 +11,7 @@ FAULTS = [
     Fault("svm.stage", "convergence claimed early", "svm/problem.py",
           "/ max(ceiling, -floor)", "/ max(ceiling, -floor) / 1e6"),
     Fault("svm.stage", "sample weights ignored", "svm/targets.py",
-          "sample_weights(sample_weight, len(y))", "sample_weights(None, len(y))"),
+          "sample_weights(sample_weight, len(y),", "sample_weights(None, len(y),"),
     Fault("svm.stage", "CCCP solves the MM surrogate", "svm/loss.py",
           "-dropped if self.cccp else", "0 * dropped if self.cccp else"),
     Fault("svm.stage", "large problems cut short", "svm/descent.py",

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.datasets import make_classification
 
 import majorant as mj
+from majorant._arrays import decomposed
 from majorant.optim import gpu_kernels
 from majorant_verify import backend, verifying, worker
 from majorant_verify.arithmetic import Arithmetic
@@ -139,6 +140,46 @@ def test_a_run_equals_the_hosts(preset, domain):
     np.testing.assert_allclose(device.run.q, host.run.q, rtol=1e-6)
 
 
+SUBNORMAL = np.float32([[1e-39, -2e-39, 5e-40], [3e-39, 1e-39, 0], [2e-39, 4e-39, -1e-39]])
+
+
+@pytest.mark.parametrize("diagonal", [True, False])
+@pytest.mark.parametrize(
+    ("function", "stream"),
+    [(mj.envelope, mj.EnvelopeStream), (mj.positive_variation, mj.VariationStream)],
+)
+def test_a_sequence_keeps_subnormal_numbers(function, stream, diagonal):
+    H = abs(SUBNORMAL) if diagonal else abs(SUBNORMAL)[:, None] * np.eye(3, dtype=np.float32)
+    expected, streamed = function(H, diagonal), stream(diagonal)
+    found = function(cupy.asarray(H), diagonal).get()
+    np.testing.assert_allclose(found, expected, rtol=1e-5, strict=True)
+    *_, last = map(streamed.update, cupy.asarray(H))
+    np.testing.assert_allclose(last.get(), expected[-1] if expected.ndim else expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("domain", [None, mj.Ball(3e-39), mj.Box(-2.5e-39, 1.5e-39)])
+@pytest.mark.parametrize("preset", [mj.AMSGrad, mj.FullRMSProp])
+def test_a_run_keeps_subnormal_numbers(preset, domain):
+    start, options = SUBNORMAL[0].copy(), {"eps": 1.0, "monotone": True, "record": True}
+    host, device = (
+        mj.LastIterate(preset, theta, np.ones(4), domain=domain, **options)
+        for theta in (start, cupy.asarray(start))
+    )
+    for grad in SUBNORMAL:
+        host.step(grad)
+        device.step(cupy.asarray(grad))
+    np.testing.assert_allclose(device.params[0].get(), start, rtol=1e-4)
+
+
+@pytest.mark.parametrize("routine", [np.linalg.eigh, np.linalg.eigvalsh, np.linalg.svd])
+@pytest.mark.parametrize("shape", [(3, 4, 4), (2, 1, 40, 40)])
+def test_a_batch_is_decomposed_as_on_the_host(routine, shape):
+    matrices = np.random.default_rng(0).standard_normal(shape)
+    found, expected = decomposed(routine, cupy.asarray(matrices)), routine(matrices)
+    for part, wanted in zip(found, expected, strict=True):
+        np.testing.assert_allclose(part.get(), wanted)
+
+
 @pytest.mark.usefixtures("on_cupy")
 @pytest.mark.parametrize("law", all_laws().values(), ids=all_laws())
 def test_law(law):
@@ -194,6 +235,25 @@ def test_the_svm_leaves_the_rows_on_the_device():
     cupy.traffic.clear()
     mj.svm.HingeSVC().fit(cupy.asarray(X), y)
     assert cupy.traffic["downloaded"] < X.size / 4
+
+
+def test_a_small_svm_is_fitted_on_the_host(monkeypatch):
+    monkeypatch.setattr("majorant.svm.device.FEWEST_ENTRIES", 10_000)
+    X, y = make_classification(400, 20, random_state=0)
+    cupy.traffic.clear()
+    model = mj.svm.TruncatedSVC().fit(cupy.asarray(X), cupy.asarray(y))
+    assert cupy.traffic["waits"] < 5
+    assert (model.coef_ == mj.svm.TruncatedSVC().fit(X, y).coef_).all()
+
+
+def test_streaming_fetches_many_batches_at_a_time(monkeypatch):
+    monkeypatch.setattr("majorant.svm.stochastic._FETCHED", 20_000)
+    X, y = make_classification(3000, 20, random_state=0)
+    model, expected = (mj.svm.StreamingSVC(epochs=1, random_state=0) for _ in range(2))
+    cupy.traffic.clear()
+    model.fit(cupy.asarray(X), y)
+    assert cupy.traffic["waits"] < model.n_iter_ / 4
+    np.testing.assert_allclose(model.coef_, expected.fit(X, y).coef_)
 
 
 def test_what_the_svm_refuses():

@@ -2,6 +2,8 @@
 
 import math
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from majorant._arrays import place_of
 from majorant._checks import Array
 from majorant._cuda import Kernel
+from majorant._interrupts import at_once
 from majorant.optim import gpu_kernels, kernels
 from majorant.optim.gpu_kernels import ENERGY, LAST_SUM, LAST_TOP, VARIATION
 from majorant.optim.rule import Coefficients, Parts
@@ -63,12 +66,12 @@ class DeviceGroup(Group):
             self._table, self._uploaded = self._cupy.asarray(self.table), table
 
     def peak(self, column: int, rows: range) -> float:
-        self.launch(gpu_kernels.peak_kernel(self.device_id, self.dtype, column), _NO_STEP, rows)
+        self.launch(gpu_kernels.peak_kernel(self.device_id, self.dtype, column), _NO_STEP, rows)()
         peak, total = self._scratch.read(LAST_TOP, LAST_SUM)
         return total if math.isnan(total) else peak
 
     def trial(self, c: Coefficients, rows: range) -> float:
-        self.launch(self.sweep_kernel("trial"), c, rows)
+        self.launch(self.sweep_kernel("trial"), c, rows)()
         return self._scratch.read(LAST_TOP, LAST_SUM)[1]
 
     def sweep_kernel(self, mode: kernels.Mode) -> Kernel:
@@ -81,14 +84,15 @@ class DeviceGroup(Group):
         rows: range,
         joins: bool = False,
         weight: float = -1.0,
-    ) -> None:
-        """See `gpu_kernels` for `joins` and `weight`."""
+    ) -> Callable[[], None]:
+        """Return the call that launches the kernel. See `gpu_kernels` for `joins` and `weight`."""
         start, stop = self._edges[rows.start], self._edges[rows.stop]
         blocks = min(max(stop - start, 1), gpu_kernels.MOST_BLOCKS)
         # CuPy passes a Python int or float as 64 bits, and an array as its address.
         work = (self._table.data.ptr, len(self.table), start, stop)
         totals = (self._scratch.array, int(joins), float(weight))
-        kernel((blocks,), (gpu_kernels.THREADS,), (*work, *totals, *map(self.dtype.type, c)))
+        arguments = (*work, *totals, *map(self.dtype.type, c))
+        return partial(kernel, (blocks,), (gpu_kernels.THREADS,), arguments)
 
 
 class DeviceSweeper:
@@ -112,13 +116,13 @@ class DeviceSweeper:
     def last_sum(self) -> float:
         return self._scratch.read(LAST_TOP, LAST_SUM)[1]
 
-    def sweep(self, c: Coefficients, weight: float) -> None:
-        first, last = self.groups[0], self.groups[-1]
+    def sweep(self, c: Coefficients, weight: float, *then: Callable[[], object]) -> None:
+        """As `HostSweeper.sweep`."""
+        first, last, calls = self.groups[0], self.groups[-1], list[Callable[[], object]]()
         for group, kernel in zip(self.groups, self._kernels, strict=True):
-            group.launch(
-                kernel, c, group.rows, group is not first, weight if group is last else -1.0
-            )
-            group.write_back()
+            totals = (group is not first, weight if group is last else -1.0)
+            calls += [group.launch(kernel, c, group.rows, *totals), *group.copies_back]
+        at_once((*calls, *then))
 
 
 def require_current(param: Any) -> None:

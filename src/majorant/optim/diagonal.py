@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from majorant._arrays import layout_of, namespace, on_device
+from majorant._arrays import layout_of, namespace, on_device, rounded, widened
 from majorant._checks import Array
 from majorant._interrupts import uninterrupted
 from majorant._loading import module
@@ -44,9 +44,10 @@ class DiagonalOptimizer(Optimizer):
         self._sweeper = make(self._tensors, self._recipe.parts, mode)
         guarded = self._sweeper.groups if self._check_finite else []
         self._guards = [Guard(group, self._track) for group in guarded]
-        # Only a sweep on the host, and a clip after it, can be done with no Python code between.
+        # Only a sweep, and on the host a copy or a clip after it, needs no Python code between.
         self._clips: list[Callable[[], object]] | None = None
-        if not gpu and self._log is None and (self._domain is None or type(self._domain) is Box):
+        bare = self._domain is None and not any(g.copies_back for g in self._sweeper.groups)
+        if self._log is None and (bare if gpu else type(self._domain) in (Box, type(None))):
             points = list(map(layout_of, self._params)) if self._domain else []
             self._clips = clips(points, self._limits)
         # Even then the first step is not, since the compiler can swallow an interrupt.
@@ -128,8 +129,8 @@ class DiagonalOptimizer(Optimizer):
             if "envelope" in tensor.state:
                 return tensor.state["envelope"]
             if "squares" in tensor.state:
-                H = c.root_scale * np.sqrt(tensor.state["squares"]) + c.floor
-                return namespace(H).asarray(H)  # type: ignore[no-any-return]
+                H = c.root_scale * np.sqrt(widened(tensor.state["squares"])) + c.floor
+                return rounded(namespace(H).asarray(H), tensor.param.dtype)
             return np.ones_like(tensor.param)
 
         return [Metric(heights(tensor)) for tensor in self._tensors]

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from majorant._arrays import widened, write_back
 from majorant._checks import Array
 from majorant._locks import locked
 from majorant._metric import norm
@@ -52,7 +53,9 @@ class LastIterate:
         inside = [param.copy() for param in self._params]
         self._confine(inside)
         for index, (param, nearest) in enumerate(zip(self._params, inside, strict=True)):
-            if norm(param - nearest) > _ROUNDINGS * float(np.finfo(param.dtype).eps) * norm(param):
+            if norm(widened(param) - widened(nearest)) > _ROUNDINGS * float(
+                np.finfo(param.dtype).eps
+            ) * norm(param):
                 raise ValueError(f"params[{index}] starts outside the domain")
 
     @property
@@ -133,7 +136,9 @@ class LastIterate:
         optimizer.step(grads)
         share = float(self._rates[t] / self._weights[t])
         for param, lead, old in zip(self._params, optimizer.params, before, strict=True):
-            param += share * (lead - old)
+            theta = widened(param)
+            theta += share * (widened(lead) - widened(old))
+            write_back(theta, param)
         self._confine(self._params)  # Only rounding can have taken θ outside.
 
     def _leads(self) -> dict[str, Array]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from majorant._arrays import on_device
+from majorant._arrays import on_device, widened, write_back
 from majorant._checks import Array
 
 # float64 matrices of each basis's size: the state twice over, and what a step needs beside it.
@@ -35,11 +35,13 @@ class Tiles(NamedTuple):
 
     def cut(self, tensor: Array) -> Array:
         """A float64 copy, shaped (blocks, height, width)."""
-        return self._view(tensor.reshape(self.matrix)).astype(np.float64, "C").reshape(self.shape)
+        view = self._view(tensor.reshape(self.matrix))
+        return widened(view).astype(np.float64, "C").reshape(self.shape)
 
     def paste(self, blocks: Array, tensor: Array) -> None:
         """`tensor` is C-contiguous."""
-        self._view(tensor.reshape(self.matrix))[...] = blocks.reshape(*self.grid, *self.shape[1:])
+        view = self._view(tensor.reshape(self.matrix))
+        write_back(blocks.reshape(*self.grid, *self.shape[1:]), view)
 
     def _view(self, matrix: Array) -> Array:
         split = (self.grid[0], self.height, self.grid[1], self.width)

@@ -129,7 +129,7 @@ def _column_maxima(block: Array) -> Array:
         whole = count - count % fold
         folded = block[:whole].reshape(-1, fold * width).max(axis=0).reshape(fold, width)
         block = np.concatenate([folded, block[whole:]])
-    return block.max(axis=0)  # type: ignore[no-any-return]
+    return block.max(axis=0)
 
 
 def _is_sparse(X: Any) -> bool:
