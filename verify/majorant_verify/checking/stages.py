@@ -56,7 +56,7 @@ def _closures(value: Any, seen: dict[int, Any]) -> Iterator[tuple[str, dict[str,
         if str(value.__module__).startswith("optax."):
             yield value.__qualname__.partition(".")[0], variables
             # `inject_hyperparams` builds its stages anew for each step.
-            if "inner_factory" in variables:
+            if "numeric_hps" in variables:
                 parts = [variables.get(f"{kind}_hps", {}) for kind in ("numeric", "other", "sched")]
                 rates = {name: lambda _: 0.0 for name in parts[2]}
                 inner = [variables["inner_factory"](**parts[0], **parts[1], **rates)]
