@@ -13,11 +13,13 @@ from command import majorant, results
 STAND_IN = Path(__file__).with_name("simulated_gpu")
 PATH = os.pathsep.join([str(STAND_IN), *sys.path])
 
+SELECTIONS = [(4, "threads"), (1, "test_law"), (1, "not threads and not test_law")]
+
 needs_simulator = pytest.mark.skipif(not find_spec("numba_cuda"), reason="needs numba-cuda")
 
 
 @needs_simulator
-@pytest.mark.parametrize(("threads", "selection"), [(4, "threads"), (1, "not threads")])
+@pytest.mark.parametrize(("threads", "selection"), SELECTIONS)
 def test_scenarios(threads, selection, tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", STAND_IN / "scenarios.py", "-k", selection]
     environment = os.environ | {"PYTHONPATH": PATH, "SIMULATED_THREADS": str(threads)}

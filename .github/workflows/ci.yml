@@ -20,22 +20,18 @@ concurrency:
 
 jobs:
   nox:
-    name: ${{ matrix.session }}, Python ${{ matrix.python }}
+    name: ${{ matrix.session }}
     runs-on: ubuntu-latest
     timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.13"]
-        session: [verify, tests]
-        include:
-          - python: "3.11"
-            session: lint
+        session: [verify, tests, lint]
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
           cache: pip
           cache-dependency-path: pyproject.toml
       - run: python -m pip install nox
@@ -45,7 +41,7 @@ jobs:
         run: nox -s verify -- --profile ${{ inputs.profile || 'quick' }} --out reports/runs/ci
       # A failed or cancelled run is the one whose report is wanted most.
       - if: always() && matrix.session == 'verify'
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
-          name: report-${{ matrix.python }}
+          name: report
           path: reports/runs/ci
