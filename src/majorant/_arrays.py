@@ -94,7 +94,7 @@ def _conversion(to_bits: int, from_bits: int) -> Callable[[Array], Array]:
 
 
 def decomposed(routine: Callable[[Array], Any], matrices: Array) -> Any:
-    """`np.linalg`'s `eigh`, `eigvalsh` or `svd` of a batch. A failure to converge raises."""
+    """`np.linalg`'s `eigh` or `eigvalsh` of a batch. A failure to converge raises."""
     if not on_device(matrices):
         return routine(matrices)
     with import_module("cupyx").errstate(linalg="raise"):

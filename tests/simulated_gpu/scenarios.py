@@ -171,7 +171,7 @@ def test_a_run_keeps_subnormal_numbers(preset, domain):
     np.testing.assert_allclose(device.params[0].get(), start, rtol=1e-4)
 
 
-@pytest.mark.parametrize("routine", [np.linalg.eigh, np.linalg.eigvalsh, np.linalg.svd])
+@pytest.mark.parametrize("routine", [np.linalg.eigh, np.linalg.eigvalsh])
 @pytest.mark.parametrize("shape", [(3, 4, 4), (2, 1, 40, 40)])
 def test_a_batch_is_decomposed_as_on_the_host(routine, shape):
     matrices = np.random.default_rng(0).standard_normal(shape)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from majorant._arrays import decomposed, on_device
+from majorant._arrays import beside, decomposed, to_host
 from majorant._checks import Array
 from majorant._metric import transposed
 from majorant._spectral import symmetrized
@@ -32,9 +32,10 @@ class Root(NamedTuple):
         """The root of decay·V + gain·Σ rᵀr, for rows shaped (batch, k, d)."""
         old = math.sqrt(average.decay) * self.values
         new = math.sqrt(average.gain) * denoised(rows @ transposed(self.basis), NOISE)
-        secular = new.shape[1] == 1 and not on_device(new)
-        found = rank_one.decompose(old, new[:, 0]) if secular else None
-        values, rotation = found or _from_squares(old, new) or _decompose(old, new)
+        # The secular equation and the SVD are the host's. CuPy would loop over the batch.
+        found = rank_one.decompose(to_host(old), to_host(new[:, 0])) if new.shape[1] == 1 else None
+        found = found or _from_squares(old, new) or _decompose(to_host(old), to_host(new))
+        values, rotation = beside(old, found[0]), beside(old, found[1])
         basis = rotation @ self.basis
         if step % _STEPS_BETWEEN_REPAIRS == 0:
             basis = 1.5 * basis - 0.5 * (basis @ transposed(basis) @ basis)
@@ -76,5 +77,5 @@ def _decompose(values: Array, rows: Array) -> tuple[Array, Array]:
     triangle = np.linalg.qr(np.concatenate([diagonal, rows], axis=1), mode="r")
     if not np.isfinite(triangle).all():
         raise FloatingPointError
-    _, values, rotation = decomposed(np.linalg.svd, triangle)
+    _, values, rotation = np.linalg.svd(triangle)
     return values, rotation

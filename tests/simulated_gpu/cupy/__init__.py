@@ -57,13 +57,13 @@ def get_default_memory_pool():
 
 
 _names = str.split
-# Only functions that CuPy has.
+# Only functions that CuPy has. `qr` and `svd` are left out, since they loop over a batch.
 FUNCTIONS = _names("""
     abs allclose arange argsort array_equal bincount broadcast_to clip concatenate copyto
     count_nonzero cumsum diff einsum empty empty_like flatnonzero full full_like isfinite isnan
     maximum mean
     minimum ones ones_like kron packbits repeat searchsorted sign split sqrt stack take tile unique
-    where zeros zeros_like linalg.eigh linalg.eigvalsh linalg.norm linalg.qr linalg.svd
+    where zeros zeros_like linalg.eigh linalg.eigvalsh linalg.norm
     lib.stride_tricks.as_strided
 """)
 _METHODS = _names("""
@@ -116,10 +116,10 @@ def _computes(name, arguments, options):
 
 def _as_cupy_would(function, arguments, options):
     name = function.__name__
-    if name in ("eigh", "eigvalsh", "svd"):
+    if name in ("eigh", "eigvalsh"):
         assert settings.linalg == "raise", f"CuPy would ignore a failure of {name}"
         large = arguments[0].ndim > 2 and arguments[0].shape[-1] > 32
-        assert name == "svd" or not large, "CuPy would use Jacobi's method on a large matrix"
+        assert not large, "CuPy would use Jacobi's method on a large matrix"
     if not _computes(name, arguments, options):
         return function(*arguments, **options)
     if name == "setitem":
