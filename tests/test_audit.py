@@ -205,7 +205,8 @@ class Raising:
 
 
 def test_an_exception_is_one_line_and_stays_text(tmp_path):
-    (tmp_path / "schedule.txt").write_text("of an earlier audit")
+    command("majorant:AdaGrad", "--lr=0.3", "--seed=1", "--out", tmp_path)
+    assert (tmp_path / "schedule.txt").exists()
     result = command("test_audit:Raising", "--set", "note=<b>x_1", "--out", tmp_path)
     assert result.exit_code == 1
     assert "it raised when it was built: RuntimeError: no <b>x_1" in result.stdout
