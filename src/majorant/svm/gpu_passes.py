@@ -59,8 +59,9 @@ def loss(
 
 
 def run(loop: Any, numbers: tuple[float, ...], *vectors: Array) -> tuple[float, float]:
-    """The vectors are contiguous, of float64 and equally long."""
     like: Any = vectors[0]
+    # The kernel gets nothing but their addresses.
+    assert all(v.shape == like.shape and v.dtype == float and v.flags.c_contiguous for v in vectors)
     blocks = min(len(like) // THREADS + 1, MOST_BLOCKS)
     sums = sys.modules["cupy"].empty((2, blocks * THREADS))
     kernel = _kernel(like.data.device_id, loop, len(numbers), len(vectors))
