@@ -127,7 +127,7 @@ def run_law(law_id, profile, seed):
     """`profile` is a name, or None for a first look at a few cases."""
     from majorant_verify.law import all_laws
     from majorant_verify.realdata import default_dataset
-    from majorant_verify.search import PROFILES, Profile, check_law
+    from majorant_verify.verifying.search import PROFILES, Profile, check_law
 
     law, full = all_laws()[law_id], PROFILES.get(profile)
     sizes = (full.cases, full.solver_cases) if full else (_FIRST_CASES, _FIRST_CASES // 2)

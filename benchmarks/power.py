@@ -14,7 +14,7 @@ from typing import NamedTuple
 from majorant_verify import check
 from majorant_verify.checking.api import prepared
 from majorant_verify.checking.scripts import script
-from majorant_verify.report import LawResult, Verdict, versions, write_atomically
+from majorant_verify.reporting.report import LawResult, Verdict, versions, write_atomically
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))

@@ -17,7 +17,7 @@ import optax
 import torch
 
 from majorant_verify import check
-from majorant_verify.report import write_atomically
+from majorant_verify.reporting.report import write_atomically
 
 REPORTS = Path(__file__).parents[1] / "reports"
 

@@ -16,7 +16,7 @@ EXAMPLES = [
 # An example that defines a law is checked too.
 CHECK_NEW_LAWS = """
 from majorant_verify.law import Law
-from majorant_verify.search import PROFILES, check_law
+from majorant_verify.verifying.search import PROFILES, check_law
 for value in list(globals().values()):
     assert not isinstance(value, Law) or check_law(value, PROFILES["quick"], 0, None).passed
 """

@@ -1,6 +1,6 @@
 import secrets
 
-from majorant_verify.search import PROFILES
+from majorant_verify.verifying.search import PROFILES
 
 
 def pytest_addoption(parser):

@@ -2,11 +2,12 @@
 
 import pytest
 
-from majorant_verify import casefile, display
+from majorant_verify import casefile
 from majorant_verify.law import all_laws
 from majorant_verify.realdata import default_dataset
-from majorant_verify.report import Verdict
-from majorant_verify.search import PROFILES, check_law
+from majorant_verify.reporting import display
+from majorant_verify.reporting.report import Verdict
+from majorant_verify.verifying.search import PROFILES, check_law
 
 
 @pytest.mark.parametrize("law", all_laws().values(), ids=all_laws())

@@ -4,7 +4,7 @@ import cupy
 
 from majorant_verify import bench
 from majorant_verify.benching import measuring
-from majorant_verify.checking import timed
+from majorant_verify.checking.checks import timed
 
 timed._HUGE, measuring._COPIED = 1000, (2000, 2000)
 SIZE = 10**6

@@ -1,4 +1,4 @@
-from majorant_verify.cli import app
+from majorant_verify.commands.app import app
 
 if __name__ == "__main__":
     app(prog_name="majorant")

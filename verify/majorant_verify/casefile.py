@@ -10,7 +10,7 @@ from scipy import sparse
 
 from majorant_verify.errors import InputError
 from majorant_verify.law import Case
-from majorant_verify.report import Counterexample, write_atomically
+from majorant_verify.reporting.report import Counterexample, write_atomically
 
 FORMAT = 1
 

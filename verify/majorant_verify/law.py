@@ -111,6 +111,6 @@ def law(
 def all_laws() -> dict[str, Law]:
     """Every law in the modules of `majorant_verify.laws`, by id, with the false claims last."""
     package = import_module("majorant_verify.laws")
-    for module in pkgutil.iter_modules(package.__path__):
-        import_module(f"{package.__name__}.{module.name}")
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        import_module(module.name)
     return dict(sorted(_registry.items(), key=lambda item: (item[1].false, item[0])))

@@ -9,7 +9,7 @@ import numpy as np
 
 from majorant_verify.judge import Outcome
 from majorant_verify.law import Law
-from majorant_verify.report import Counterexample, LawResult, Verdict
+from majorant_verify.reporting.report import Counterexample, LawResult, Verdict
 from majorant_verify.tolerance import enough
 
 MOST_UNDECIDED = 0.01

@@ -20,11 +20,11 @@ from majorant_verify.auditing.problem import Problem
 from majorant_verify.auditing.results import Audit, Losses, Plan, Schedule
 from majorant_verify.auditing.training import Course, Stopped, Training
 from majorant_verify.checking.setting import Setting
-from majorant_verify.checking.subject import USUAL, Hyper, Subject
 from majorant_verify.errors import InputError
-from majorant_verify.folders import AUDIT, claims_out
 from majorant_verify.law import NotApplicable
 from majorant_verify.realdata import default_dataset, read_libsvm
+from majorant_verify.reporting.folders import AUDIT, claims_out
+from majorant_verify.subjects.subject import USUAL, Hyper, Subject
 from majorant_verify.tolerance import Array
 
 # A run holds about a dozen float64 arrays of steps × features.

@@ -9,12 +9,12 @@ import majorant as mj
 from majorant.monotone import rise
 from majorant_verify.auditing.history import History
 from majorant_verify.auditing.training import Course, Training
-from majorant_verify.checking.preconditioner import recover
+from majorant_verify.checking.checks.preconditioner import recover
 from majorant_verify.checking.runs import SubjectError, Trace, traced
 from majorant_verify.checking.setting import Setting
-from majorant_verify.checking.subject import USUAL, Hyper, Subject
 from majorant_verify.checking.trial import Tensor, Trial
 from majorant_verify.law import NotApplicable
+from majorant_verify.subjects.subject import USUAL, Hyper, Subject
 from majorant_verify.tolerance import RESOLVED, SAFETY, Array
 
 _AT_ONCE = 2**20

@@ -8,8 +8,8 @@ from markupsafe import Markup
 
 from majorant_verify.auditing.history import History
 from majorant_verify.auditing.results import Audit, Losses, Schedule, spread_steps
-from majorant_verify.pages import render
-from majorant_verify.pages.figures import BLUE, GREY, RED, image, new_figure
+from majorant_verify.reporting.pages import render
+from majorant_verify.reporting.pages.figures import BLUE, GREY, RED, image, new_figure
 from majorant_verify.tolerance import Array
 
 _WINDOWS = 200

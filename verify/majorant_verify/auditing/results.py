@@ -15,8 +15,8 @@ from majorant_verify.auditing.estimates import Estimate, estimate
 from majorant_verify.auditing.growth import CAVEAT, Growth, growth_of
 from majorant_verify.auditing.history import History
 from majorant_verify.auditing.problem import PENALTY, Problem
-from majorant_verify.folders import AUDIT, claimed, write_together, writing
-from majorant_verify.report import versions
+from majorant_verify.reporting.folders import AUDIT, claimed, write_together, writing
+from majorant_verify.reporting.report import versions
 from majorant_verify.tolerance import Array
 
 FORMAT = 1

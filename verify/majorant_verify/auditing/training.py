@@ -8,9 +8,9 @@ import numpy as np
 
 from majorant_verify.auditing.problem import Problem
 from majorant_verify.checking.runs import SubjectError
-from majorant_verify.checking.subject import Hyper, Subject
+from majorant_verify.subjects.subject import Hyper, Subject
+from majorant_verify.subjects.views import View
 from majorant_verify.tolerance import Array
-from majorant_verify.views import View
 
 # Sums of squares of anything smaller stay far inside float64.
 _DIVERGED = 1e30

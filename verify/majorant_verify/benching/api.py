@@ -27,8 +27,8 @@ from majorant_verify.benching.timer import TURNS
 from majorant_verify.benching.workloads import Sizes, workloads
 from majorant_verify.checking.checker import default_folder
 from majorant_verify.errors import InputError
-from majorant_verify.folders import BENCH, claimed, write_together, writing
-from majorant_verify.report import LawResult, Verdict, versions
+from majorant_verify.reporting.folders import BENCH, claimed, write_together, writing
+from majorant_verify.reporting.report import LawResult, Verdict, versions
 
 FIRST_CHECKS = ("reference", "inputs", "long")
 THRESHOLD = 0.1

@@ -9,13 +9,13 @@ from typing import Any
 
 from majorant_verify.benching.devices import device_of
 from majorant_verify.benching.workloads import Workload
-from majorant_verify.checking import timed
 from majorant_verify.checking.api import prepared
 from majorant_verify.checking.catalogue import CHECKS
+from majorant_verify.checking.checks import timed
 from majorant_verify.checking.definition import Check
 from majorant_verify.checking.scripts import literal
-from majorant_verify.checking.subject import Hyper, Subject
 from majorant_verify.checking.trial import contiguous
+from majorant_verify.subjects.subject import Hyper, Subject
 
 # For each rule: its class in torch, optax and majorant, and how many arrays of state it has.
 _RULES = {

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from majorant_verify.benching.timer import Call, Job
-from majorant_verify.checking.libraries import Library, Stepper
 from majorant_verify.errors import InputError
+from majorant_verify.subjects.libraries import Library, Stepper
 
 DEVICES = ("cpu", "cuda")
 

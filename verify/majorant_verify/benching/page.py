@@ -8,8 +8,8 @@ from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from majorant_verify.benching.results import HEADINGS, BenchReport, Part
 from majorant_verify.benching.timer import duration
-from majorant_verify.pages import render
-from majorant_verify.pages.figures import BLUE, GREY, RED, image, label, new_figure
+from majorant_verify.reporting.pages import render
+from majorant_verify.reporting.pages.figures import BLUE, GREY, RED, image, label, new_figure
 
 Plot = tuple[Markup, str]
 

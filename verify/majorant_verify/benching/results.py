@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from majorant_verify.benching.timer import Timing, duration
 from majorant_verify.benching.workloads import Workload
+from majorant_verify.checking.checks.timed import CHECK
 from majorant_verify.checking.findings import CheckReport
-from majorant_verify.checking.timed import CHECK
-from majorant_verify.report import LawResult, Verdict
-from majorant_verify.text import printable
+from majorant_verify.reporting.report import LawResult, Verdict
+from majorant_verify.reporting.text import printable
 
 HEADINGS = ("code", "step", "spread", "GB/s", "of copy", "peak memory")
 _STARVED = 0.1

@@ -1,6 +1,6 @@
 """Every check by its id, in the order that they run."""
 
-from majorant_verify.checking import contracts, preconditioner, stepwise, timed
+from majorant_verify.checking.checks import contracts, preconditioner, stepwise, timed
 
 _COSTLY = ("sizes", "long", "memory", "large")
 _ALL = stepwise.CHECKS + contracts.CHECKS + preconditioner.CHECKS + [timed.CHECK]

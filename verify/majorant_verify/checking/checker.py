@@ -15,10 +15,10 @@ from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.shrinking import shrunk
 from majorant_verify.checking.summarising import summarised
 from majorant_verify.checking.trial import KINDS, Trial
-from majorant_verify.folders import REPORTS, claimed, claimed_or_subfolder, writing
 from majorant_verify.law import NotApplicable, Undecided
-from majorant_verify.publish import publish
-from majorant_verify.report import (
+from majorant_verify.reporting.folders import REPORTS, claimed, claimed_or_subfolder, writing
+from majorant_verify.reporting.publish import publish
+from majorant_verify.reporting.report import (
     Counterexample,
     LawResult,
     Verdict,

@@ -9,10 +9,10 @@ from majorant_verify.checking.claims import Claim, Mismatch
 from majorant_verify.checking.draws import Draws
 from majorant_verify.checking.runs import SubjectError
 from majorant_verify.checking.setting import Setting
-from majorant_verify.checking.subject import USUAL
 from majorant_verify.checking.trial import KINDS, Trial
 from majorant_verify.judge import Failure
 from majorant_verify.law import NotApplicable
+from majorant_verify.subjects.subject import USUAL
 
 Claims = Iterable[Claim]
 

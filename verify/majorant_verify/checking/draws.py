@@ -13,8 +13,8 @@ import numpy as np
 
 from majorant_verify.checking.claims import LARGEST_DECAY
 from majorant_verify.checking.runs import WIDEST
-from majorant_verify.checking.subject import USUAL, Hyper
 from majorant_verify.checking.trial import DECAYS, Tensor, Trial, representable
+from majorant_verify.subjects.subject import USUAL, Hyper
 from majorant_verify.tolerance import Array
 
 Item = TypeVar("Item")

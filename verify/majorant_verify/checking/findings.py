@@ -6,13 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from majorant_verify import display
-from majorant_verify.checking import preconditioner
+from majorant_verify.checking.checks import preconditioner
 from majorant_verify.checking.claims import Mismatch, working_dtype
 from majorant_verify.checking.trial import Trial
-from majorant_verify.report import Counterexample, LawResult, Verdict
-from majorant_verify.summary import Evidence
-from majorant_verify.text import printable
+from majorant_verify.reporting import display
+from majorant_verify.reporting.report import Counterexample, LawResult, Verdict
+from majorant_verify.reporting.summary import Evidence
+from majorant_verify.reporting.text import printable
 
 _ANSWERS = {Verdict.HOLDS: True, Verdict.REFUTED: False, Verdict.VIOLATED: False}
 _SHOWN_TENSORS = 4

@@ -9,10 +9,10 @@ from majorant_verify.checking.claims import agree, drift, unit
 from majorant_verify.checking.draws import COLUMNS, Draws
 from majorant_verify.checking.reference import follows
 from majorant_verify.checking.runs import WIDEST, SubjectError, Trace, traced, witnessed
-from majorant_verify.checking.specs import RULES, Spec, variants
-from majorant_verify.checking.subject import Subject
 from majorant_verify.checking.trial import Tensor, Trial, representable
 from majorant_verify.law import NotApplicable
+from majorant_verify.rules.specs import RULES, Spec, variants
+from majorant_verify.subjects.subject import Subject
 from majorant_verify.tolerance import SAFETY
 
 LASTING = 1100

@@ -5,9 +5,9 @@ import numpy as np
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.checking.claims import Claim, rounded_to, sight, where, working_dtype
 from majorant_verify.checking.runs import Trace
-from majorant_verify.checking.specs import Spec
-from majorant_verify.checking.subject import Subject
 from majorant_verify.checking.trial import Trial
+from majorant_verify.rules.specs import Spec
+from majorant_verify.subjects.subject import Subject
 from majorant_verify.tolerance import Rounded, allowance
 
 

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from majorant_verify.arithmetic import MalformedResult
-from majorant_verify.checking.subject import Subject
 from majorant_verify.checking.trial import Tensor, Trial
 from majorant_verify.law import Undecided
+from majorant_verify.subjects.subject import Subject
+from majorant_verify.subjects.views import View, tiled
 from majorant_verify.tolerance import Array
-from majorant_verify.views import View, tiled
 
 Result = TypeVar("Result")
 

@@ -8,13 +8,13 @@ import os
 import textwrap
 from typing import Any, NamedTuple
 
-from majorant_verify.checking import addresses
+from majorant_verify.checking.checks.contracts import rival
 from majorant_verify.checking.claims import Mismatch
-from majorant_verify.checking.contracts import rival
 from majorant_verify.checking.definition import Check
-from majorant_verify.checking.subject import Subject
 from majorant_verify.checking.trial import Trial
-from majorant_verify.views import GUARD, placement
+from majorant_verify.subjects import addresses
+from majorant_verify.subjects.subject import Subject
+from majorant_verify.subjects.views import GUARD, placement
 
 
 class _Dialect(NamedTuple):

@@ -12,10 +12,10 @@ import numpy as np
 
 from majorant_verify.checking import probes
 from majorant_verify.checking.draws import Draws
-from majorant_verify.checking.specs import Spec
-from majorant_verify.checking.subject import Subject
 from majorant_verify.checking.trial import DEFAULT_DTYPES, DTYPES, KINDS, make_known
 from majorant_verify.errors import InputError
+from majorant_verify.rules.specs import Spec
+from majorant_verify.subjects.subject import Subject
 
 LARGE = 2**31 + 2**10 + 1
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from majorant_verify.checking.definition import Result
-from majorant_verify.checking.subject import USUAL
 from majorant_verify.checking.trial import Tensor, Trial, representable
+from majorant_verify.subjects.subject import USUAL
 
 _WRITTEN_OUT = 80
 """A run of up to this many steps gets a row of gradients for each."""

@@ -7,10 +7,10 @@ from majorant_verify.checking.definition import Check
 from majorant_verify.checking.findings import CheckReport
 from majorant_verify.checking.scripts import literal
 from majorant_verify.checking.setting import LARGE, Setting
-from majorant_verify.checking.specs import RULES
 from majorant_verify.checking.trial import DEFAULT_DTYPES
-from majorant_verify.report import Verdict
-from majorant_verify.summary import Entry, Summary
+from majorant_verify.reporting.report import Verdict
+from majorant_verify.reporting.summary import Entry, Summary
+from majorant_verify.rules.specs import RULES
 
 _UNNAMED = "MODULE:NAME"
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from majorant_verify import casefile
-from majorant_verify.checking.subject import USUAL, Hyper
 from majorant_verify.law import Case
+from majorant_verify.subjects.subject import USUAL, Hyper
+from majorant_verify.subjects.views import LAYOUTS
 from majorant_verify.tolerance import Array
-from majorant_verify.views import LAYOUTS
 
 DTYPES = ("float64", "float32", "float16", "bfloat16")
 DEFAULT_DTYPES = DTYPES[:2]

@@ -16,7 +16,7 @@ from majorant_verify.commands.common import (
     import_from_here,
     parse_options,
 )
-from majorant_verify.text import printable
+from majorant_verify.reporting.text import printable
 
 AUDITS = Path(".majorant", "audits")
 
@@ -52,8 +52,8 @@ def audit(
     ] = None,
 ) -> None:
     """Ask whether the theory says that an optimizer converges on real data."""
-    from majorant_verify import display
     from majorant_verify.auditing import api
+    from majorant_verify.reporting import display
 
     seed = secrets.randbelow(2**32) if seed is None else seed
     folder = out or AUDITS / str(seed)

@@ -68,9 +68,9 @@ def bench(
     ] = None,
 ) -> None:
     """Check an optimizer's step, then time it beside its peers."""
-    from majorant_verify import display
     from majorant_verify.benching.api import Bench
     from majorant_verify.benching.codes import Peer
+    from majorant_verify.reporting import display
 
     if against is None and (against_set or against_variant or against_library):
         raise InputError("the options of a peer need --against MODULE:NAME")

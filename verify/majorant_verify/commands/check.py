@@ -54,9 +54,9 @@ def check(
     ] = None,
 ) -> None:
     """Check an optimizer of NumPy, CuPy, torch or optax."""
-    from majorant_verify import display
     from majorant_verify.checking.api import prepared
     from majorant_verify.checking.trial import DEFAULT_DTYPES
+    from majorant_verify.reporting import display
 
     console = display.new_console()
     import_from_here()

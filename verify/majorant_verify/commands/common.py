@@ -13,7 +13,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from majorant_verify.errors import InputError
-from majorant_verify.text import printable
+from majorant_verify.reporting.text import printable
 
 INTERRUPTED = 130
 

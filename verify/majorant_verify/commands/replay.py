@@ -27,12 +27,13 @@ def replay(
     backend_name: Backend = BackendName.numpy,
 ) -> None:
     """Evaluate a saved counterexample against the code as it is now."""
-    from majorant_verify import backend, casefile, display
+    from majorant_verify import backend, casefile
     from majorant_verify.checking import saved
     from majorant_verify.checking.checker import replayed
     from majorant_verify.judge import judge
     from majorant_verify.law import all_laws
-    from majorant_verify.report import Verdict
+    from majorant_verify.reporting import display
+    from majorant_verify.reporting.report import Verdict
 
     console = display.new_console()
     law_id, case = casefile.load(file)

@@ -59,11 +59,15 @@ def verify(
         raise InputError("--scheduler needs an address, such as tcp://HOST:8786")
     until = time.time() + 60 * (minutes or math.inf)
 
-    from majorant_verify import backend, cluster, display, processes, runner, verifying
+    from majorant_verify import backend
     from majorant_verify.realdata import default_dataset, read_libsvm
-    from majorant_verify.recording import Recording, Topic
-    from majorant_verify.report import Report
-    from majorant_verify.search import PROFILES
+    from majorant_verify.reporting import display
+    from majorant_verify.reporting.report import Report
+    from majorant_verify.verifying import api as verifying
+    from majorant_verify.verifying import runner
+    from majorant_verify.verifying.recording import Recording, Topic
+    from majorant_verify.verifying.search import PROFILES
+    from majorant_verify.workers import cluster, processes
 
     seed = secrets.randbelow(2**32) if seed is None else seed
     folder, large = out or RUNS / str(seed), backend_name == "cupy" and not law
@@ -108,7 +112,7 @@ def verify(
 
 def laws() -> None:
     """List every law with its statement."""
-    from majorant_verify import display
     from majorant_verify.law import all_laws
+    from majorant_verify.reporting import display
 
     display.show_laws(display.new_console(), all_laws().values())

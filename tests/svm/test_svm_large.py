@@ -1,0 +1,96 @@
+"""The solver's methods for many rows and for many features."""
+
+import pickle
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from majorant.svm import HingeSVC, TruncatedSVC
+from majorant_verify.law import all_laws
+from majorant_verify.verifying.search import PROFILES, check_law
+from svm_data import assert_proved_optimal
+
+
+def tall(noise, threshold, rows=110_000):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((rows, 4))
+    X[:, 3] *= np.arange(rows) % 5000 == 0  # A feature that a sample may miss.
+    return X, np.sign(X[:, 0] + noise * random.standard_normal(rows) - threshold)
+
+
+def wide():
+    """Rows of which a fifth nearly repeat others, and some exactly, with noisy labels."""
+    random = np.random.default_rng(0)
+    X = sparse.random_array((1000, 700), density=0.02, format="csr", rng=random)
+    X = sparse.vstack([X, X[:250] + 0.02 * X[250:500], X[:20]], format="csr")
+    return X, np.sign(X @ random.standard_normal(700) + random.standard_normal(X.shape[0]))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("noise", "threshold"), [(1, 0), (0, 0), (1, 5)])
+def test_a_tall_problem_is_solved(noise, threshold, form):
+    X, y = tall(noise, threshold)
+    assert_proved_optimal(HingeSVC().fit(form(X), y), X, y)
+
+
+@pytest.mark.parametrize("method", ["mm", "cccp"])
+def test_condensing_changes_no_stage(method, monkeypatch):
+    X, y = tall(1, 0.3, rows=12_000)
+    model = partial(TruncatedSVC, method=method, delta=-0.5, exact_stages=True)
+    condensed = model().fit(X, y)
+    monkeypatch.setattr("majorant.svm.descent._LEFT_OUT", np.inf)
+    whole = model().fit(X, y)
+    assert condensed.history_ == pytest.approx(whole.history_, rel=1e-6)
+    assert np.array_equal(condensed.outliers_, whole.outliers_)
+
+
+@pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.parametrize("C", [0.01, 1, 1000])
+def test_a_wide_problem_with_rows_that_nearly_repeat_is_solved(C, dense):
+    X, y = wide()
+    assert_proved_optimal(HingeSVC(C).fit(X.toarray() if dense else X, y), X, y)
+
+
+@pytest.mark.parametrize("method", ["mm", "cccp"])
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("data", [wide, partial(tall, 0.5, 0)], ids=["wide", "tall"])
+def test_only_early_stages_may_be_rough(data, exact, method):
+    stages, (X, y) = [], data()
+    model = TruncatedSVC(0.3, method=method, exact_stages=exact).fit(X, y, on_stage=stages.append)
+    assert model.duality_gap_ <= model.tol
+    assert np.array_equal(model.outliers_, np.flatnonzero(y * model.decision_function(X) < 0))
+    # Among 110,000 margins, one may be too near δ for a proof in float64.
+    assert model.local_minimum_ or data is not wide
+    assert all(stage.solution.gap <= model.tol for stage in stages) == exact
+    assert (np.diff(model.history_) <= 0).all()
+
+
+@pytest.mark.parametrize("stages", [1, 2])
+def test_the_last_stage_that_is_allowed_is_exact(stages):
+    with pytest.warns(ConvergenceWarning, match="max_stages"):
+        model = TruncatedSVC(0.3, max_stages=stages).fit(*wide())
+    assert model.duality_gap_ <= model.tol
+
+
+def test_an_estimator_pickled_without_exact_stages_keeps_them():
+    model = TruncatedSVC()
+    del model.exact_stages
+    assert pickle.loads(pickle.dumps(model)).get_params()["exact_stages"]
+
+
+@pytest.mark.parametrize(
+    ("law_id", "settings"),
+    [
+        ("svm.finite", {"_ROUGH_ROWS": 0}),
+        ("svm.classes", {"_FEW_ROWS": 0, "_LONG_ROW": 0}),
+    ],
+)
+def test_the_methods_for_large_data_keep_the_laws_on_small_cases(law_id, settings, monkeypatch):
+    """Ties and flat optima are common only in small cases."""
+    for name, value in settings.items():
+        monkeypatch.setattr(f"majorant.svm.solver.{name}", value)
+    result = check_law(all_laws()[law_id], PROFILES["quick"], seed=1, data=None)
+    assert result.verdict == "holds", result.reason

@@ -1,0 +1,1 @@
+"""The laws of the optimizers, and the runs that they are about."""

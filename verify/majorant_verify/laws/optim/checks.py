@@ -1,0 +1,61 @@
+"""The library's diagonal optimizers, put through the checks that `check` gives anyone's."""
+
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from majorant_verify import backend
+from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.checking.catalogue import CHECKS
+from majorant_verify.checking.definition import Check
+from majorant_verify.checking.setting import Setting
+from majorant_verify.checking.trial import Trial
+from majorant_verify.law import Case, Search, Sides, law
+from majorant_verify.laws.optim.trajectory import OPTIMIZERS
+from majorant_verify.rules.specs import RULES, chosen
+from majorant_verify.subjects.subject import Subject
+
+_SHARES = {"reference": 0.4, "sizes": 0.15, "layout": 0.15, "resume": 0.1, "long": 0.02}
+_OTHER_SHARE = 0.05
+
+
+def _setting(optimizer: str, track: bool = False) -> Setting:
+    return _setting_on(backend.current(), optimizer, track)
+
+
+@cache
+def _setting_on(library: str, optimizer: str, track: bool) -> Setting:
+    subject = Subject(OPTIMIZERS[optimizer], {"track": track}, library=library)
+    return Setting(subject, chosen(subject, optimizer, None), schedules=True)
+
+
+def _case(check: Check, seed: int) -> Case:
+    rng = np.random.default_rng(seed)
+    optimizer = str(rng.choice([rule for rule in RULES if check.promised(_setting(rule))]))
+    setting = _setting(optimizer)
+    dtype, index = rng.choice(list(check.dtypes(setting))), rng.integers(check.count(setting))
+    trial = check.trial(setting, seed, str(dtype), int(index))
+    return {
+        "optimizer": optimizer,
+        "check": check.id,
+        "track": bool(rng.integers(2)),
+    } | trial.case()
+
+
+@law(
+    "check.diagonal",
+    "The diagonal optimizers pass every default check of `check` against their own specs, and "
+    "the check of schedules.",
+    *(
+        Search(st.integers(0, 2**32).map(partial(_case, check)), _SHARES.get(id, _OTHER_SHARE))
+        for id, check in CHECKS.items()
+        if check.asked(_setting("adam"))
+    ),
+    about="code",
+)
+def diagonal(
+    arithmetic: Arithmetic, optimizer: str, check: str, track: bool = False, **trial: Any
+) -> Sides:
+    yield from CHECKS[check].claims(_setting(optimizer, track), Trial.from_case(trial), arithmetic)

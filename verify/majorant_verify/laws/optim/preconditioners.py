@@ -1,0 +1,231 @@
+"""What is special about the H_t of AdaGrad, RMSProp, Shampoo and AMSGrad."""
+
+from collections.abc import Generator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+import majorant as mj
+import majorant_strategies as ms
+from majorant_verify import cases
+from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.backend import on_backend
+from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, Undecided, law
+from majorant_verify.laws.optim.trajectory import IN_RANGE
+from majorant_verify.laws.optim.walk import Walk
+from majorant_verify.oracles import convex, matrices
+from majorant_verify.oracles.dense import DenseReference
+from majorant_verify.tolerance import SAFETY, Array, Rounded, stack
+
+
+def heights(
+    arithmetic: Arithmetic, gradients: Array, **method: Any
+) -> Generator[Comparison, None, tuple[Walk, Rounded]]:
+    """Compare each H_t of an optimizer with its definition. Return the walk, and H_1..H_T."""
+    start, rates = np.zeros_like(gradients[0]), arithmetic.given(np.zeros(len(gradients)))
+    walk, terms = Walk(arithmetic, start, rates, method), []
+
+    def computed() -> Array:
+        H: Array = walk.subjects[0].preconditioners()[0]
+        return H.ravel() if walk.diagonal else H
+
+    for t, grad in enumerate(gradients, 1):
+        if (step := walk.step(grad[None])) is None:
+            raise NotApplicable(IN_RANGE)
+        terms.append((yield from arithmetic.checked(f"H_{t}", computed, step.H[0])))
+    return walk, stack(terms)
+
+
+def rising(H: Rounded, diagonal: bool) -> Comparison:
+    least = -(-matrices.eigenvalues(matrices.increments(H, diagonal), diagonal)).max(-1)
+    return Comparison("0 ≤ λ_min(H_t − H_{t−1})", 0 * least.exact(), "≤", least, len(H) >= 2)
+
+
+@st.composite
+def streams(draw: st.DrawFn, methods: st.SearchStrategy[Case]) -> Case:
+    dtype = draw(cases.DTYPES)
+    widest = cases.CUBED_EXPONENT if dtype is np.float64 else None
+    return draw(methods) | {
+        "gradients": draw(ms.gradient_streams(dtype=dtype, max_exponent=widest))
+    }
+
+
+@law(
+    "variation.adagrad",
+    "AdaGrad's H_t = Σ_t^{1/2} + εI, full or diagonal, is monotone, with "
+    "Λ_T ≤ tr(H_T) ≤ √(d·Σ‖g_t‖²) + dε and Σ q_t ≤ 2 tr(H_T).",
+    Search(streams(cases.methods(("full-adagrad", "adagrad"), plain=True))),
+    hypotheses="ε > 0.",
+)
+def adagrad(arithmetic: Arithmetic, gradients: Array, **method: Any) -> Sides:
+    walk, H = yield from heights(arithmetic, gradients, **method)
+    yield rising(H, walk.diagonal)
+    (count, d), g, steps = gradients.shape, arithmetic.given(gradients), walk.stacked()
+
+    def observed(name: str, defined: Rounded) -> Generator[Comparison, None, Rounded]:
+        return arithmetic.checked(
+            name, lambda: np.sum(getattr(walk.subjects[0].run, name)), defined
+        )
+
+    size = yield from observed("variation", walk.variation(steps.H)[0])
+    trace = yield from observed("trace", matrices.trace(steps.H[0, -1], walk.diagonal))
+    q = yield from observed("q", steps.q.sum())
+    ceiling = (d * (g * g).sum()).sqrt() + d * arithmetic.given(method["options"]["eps"])
+    for label, left, right in [
+        ("Λ_T ≤ tr(H_T)", size, trace),
+        ("tr(H_T) ≤ √(d·Σ‖g‖²) + dε", trace, ceiling),
+        ("Σ q ≤ 2 tr(H_T)", q, 2 * trace),
+    ]:
+        yield Comparison(label, left, "≤", right, count >= 2, count >= 3 and d >= 2)
+
+
+@st.composite
+def _full_rank(draw: st.DrawFn) -> Case:
+    d, steps = draw(st.integers(1, 4)), draw(st.integers(1, 4))
+    spanning = draw(ms.orthogonal_matrices(d)) * 2.0 ** -draw(st.integers(0, 6))
+    rows = np.vstack([draw(ms.real_arrays(steps, d)), spanning]) * draw(ms.scales(4))
+    return {"gradients": rows.astype(draw(cases.DTYPES))}
+
+
+@law(
+    "variation.adagrad-optimal",
+    "FullAdaGrad's H = Σ^{1/2} minimises tr(H) + tr(ΣH⁻¹), as a cvxpy SDP finds it, and the "
+    "minimum is 2 tr(Σ^{1/2}).",
+    Search(_full_rank()),
+    hypotheses="Σ = Σ g_t g_tᵀ ≻ 0.",
+    needs_solver=True,
+)
+def adagrad_optimal(arithmetic: Arithmetic, gradients: Array) -> Sides:
+    (count, d), G, eps = gradients.shape, arithmetic.given(gradients), 1e-20
+    options = {"eps": eps, "weight_decay": 0.0}
+    _, H = yield from heights(arithmetic, gradients, optimizer="full-adagrad", options=options)
+    root = H[-1] - eps * np.eye(d)
+    spectrum = matrices.eigenvalues(root, False)
+    if (spectrum.floats <= SAFETY * spectrum.error).any():
+        raise NotApplicable("Σ ≻ 0")
+    trace = matrices.trace(root, False)
+    cost = trace + (G * matrices.solve(root, G, False)).sum()
+    yield Comparison("tr(H) + tr(ΣH⁻¹) = 2 tr(H)", cost, "=", 2 * trace)
+    if (solved := convex.least_adagrad_cost(G)) is None:
+        raise Undecided("the SDP solver's bounds are too far apart")
+    ranked = count >= 3 and d >= 2
+    yield Comparison("tr(H) + tr(ΣH⁻¹) ≤ the SDP's minimum", cost, "≤", solved.upper, ranked=ranked)
+    yield Comparison("the SDP's minimum ≤ tr(H) + tr(ΣH⁻¹)", solved.lower, "≤", cost)
+
+
+@st.composite
+def _alternations(draw: st.DrawFn) -> Case:
+    low, gap = abs(draw(ms.real_arrays(1))[0]), draw(ms.weight_sequences(1))[0]
+    pair = np.array([low + max(gap, low / 64), low]) * draw(ms.scales(6))
+    periods = draw(st.integers(1, 20) | st.sampled_from([100, 1000]))
+    case = {"pair": pair.astype(draw(cases.DTYPES)), "beta": draw(cases.DECAYS)}
+    return case | {"periods": periods, "dense": periods <= 20 and draw(st.booleans())}
+
+
+@law(
+    "variation.linear",
+    "RMSProp on gradients a, b, a, b, … has Λ_T/T → (√v₊ − √v₋)/2, where v₊ = (a² + βb²)/(1 + β) "
+    "and v₋ = (b² + βa²)/(1 + β). From v_0 = v₋, each period after the first adds √v₊ − √v₋.",
+    Search(_alternations()),
+    hypotheses="a > b ≥ 0 and 0 ≤ β < 1.",
+    about="code",
+)
+def linear(arithmetic: Arithmetic, pair: Array, beta: float, periods: int, dense: bool) -> Sides:
+    (a, b), eps = (arithmetic.given(g, pair.dtype) for g in pair), 1e-12
+    decay = arithmetic.given(beta, pair.dtype).stored()
+    exact = [(x * x + decay * y * y) / (1 + decay) for x, y in [(a, b), (b, a)]]
+    # The roundings of each step fade by β a step, so at most 1/(1 − β) of them add up.
+    once = decay * exact[0].exact() + (1 - decay) * a * a
+    high, low = (v.widened(once.error / (1 - beta)).sqrt() + eps for v in exact)
+    rise = (high - low).computed_in(np.float64)
+
+    def variations(v: float) -> Array:
+        theta, preset = np.zeros(1, pair.dtype), mj.FullRMSProp if dense else mj.RMSProp
+        optimizer = on_backend(preset)(theta, 0.0, alpha=beta, eps=eps, track=True)
+        first = {"roots.0.1x1": [[v**0.5]]} if dense else {"squares.0": np.array([v], pair.dtype)}
+        optimizer.load_state_dict(optimizer.state_dict() | first)
+        totals = []
+        for grad in np.tile(pair, periods)[:, None]:
+            optimizer.step(grad)
+            totals.append(optimizer.variation)
+        return np.array(totals[1::2])
+
+    # Λ_T is a running sum of two increments a period.
+    counts = np.arange(1.0, periods + 1)
+    line = high.computed_in(np.float64) + rise * (counts - 1)
+    line = line.widened(2 * counts * line.unit * line.floats)
+    steady = yield from arithmetic.checked("Λ_T", lambda: variations(float(exact[1].floats)), line)
+    added = steady.exact().stored()[1:] - steady.exact().stored()[:-1]
+    yield Comparison("what each period adds = √v₊ − √v₋", added, "=", rise)
+    # From zero, √v_t is within β^{t/2}·√v₋ of that cycle, which moves each increment twice.
+    root = arithmetic.given(beta).sqrt()
+    lag = low * (1 + 2 * root * (1 + root) / (1 - arithmetic.given(beta)))
+    cold = arithmetic.observe("Λ_T", lambda: variations(0.0), line)
+    label = "|Λ_T − T(√v₊ − √v₋)/2| ≤ a constant"
+    yield Comparison(label, abs(cold - rise * counts), "≤", lag, ranked=periods >= 2)
+
+
+@st.composite
+def _matrix_streams(draw: st.DrawFn) -> Case:
+    rows, columns = draw(st.integers(1, 3)), draw(st.integers(1, 3))
+    stream = draw(ms.gradient_streams(rows * columns, dtype=draw(cases.DTYPES), max_exponent=8))
+    return {"matrices": stream.reshape(-1, rows, columns), "eps": draw(cases.EPSILONS)}
+
+
+@law(
+    "variation.shampoo",
+    "Shampoo's H_t = L_t^{1/4} ⊗ M_t^{1/4} is monotone, its step L_t^{-1/4}G_t M_t^{-1/4} is "
+    "H_t⁻¹g_t, and the tr(H_T) that it tracks is at least Λ_T.",
+    Search(_matrix_streams()),
+    hypotheses="ε > 0, L_t = εI + Σ G_s G_sᵀ, M_t = εI + Σ G_sᵀG_s, and g is G flattened by rows.",
+)
+def shampoo(arithmetic: Arithmetic, eps: float, **case: Array) -> Sides:
+    grads = case["matrices"]
+    reference = DenseReference("shampoo", {"eps": eps, "weight_decay": 0.0}, *grads.shape[1:])
+    theta, terms = np.zeros_like(grads[0]), []
+    optimizer = on_backend(mj.Shampoo)(theta, 1.0, eps=eps, track=True)
+    zero = arithmetic.given(theta.reshape(1, -1), theta.dtype)
+
+    def step_from_zero(grad: Array) -> Array:
+        theta[...] = 0
+        optimizer.step(grad)
+        return np.ravel(theta)
+
+    for t, grad in enumerate(grads, 1):
+        g = arithmetic.given(grad.ravel())
+        move = reference.step(zero, g[None], arithmetic.given(1.0))
+        x = yield from arithmetic.checked(f"step {t}", partial(step_from_zero, grad), move.theta[0])
+        H = yield from arithmetic.checked(
+            f"H_{t}", lambda: optimizer.preconditioners()[0], move.H[0]
+        )
+        yield Comparison(f"H_{t}·step = g_{t}", -matrices.apply(H, x, False), "=", g)
+        terms.append(H)
+    H = stack(terms)
+    yield rising(H, False)
+    trace = yield from arithmetic.checked(
+        "the tracked tr(H_T)", lambda: optimizer.variation, matrices.trace(H[-1], False)
+    )
+    ranked = len(grads) >= 3 and theta.size >= 2
+    size = matrices.positive_variation(H, False)
+    yield Comparison("Λ_T ≤ tr(H_T)", size, "≤", trace, len(grads) >= 2, ranked)
+
+
+@st.composite
+def _small_streams(draw: st.DrawFn) -> Case:
+    gradients = draw(cases.small_arrays(draw(st.integers(2, 5)), 1))
+    return {"gradients": gradients, "beta": draw(st.sampled_from([0.5, 0.9, 0.999]))}
+
+
+@law(
+    "false.amsgrad-max-first",
+    "AMSGrad's H_t is monotone when the maximum is taken before bias correction, as in PyTorch.",
+    Search(_small_streams()),
+)
+def amsgrad_max_first(arithmetic: Arithmetic, gradients: Array, beta: float) -> Sides:
+    # Without bias correction Adam's second moment is RMSProp's, and ε is too small to matter.
+    options = {"alpha": beta, "eps": 1e-30, "weight_decay": 0.0, "monotone": True}
+    _, peaks = yield from heights(arithmetic, gradients, optimizer="rmsprop", options=options)
+    H = peaks[:, 0] / (1 - arithmetic.given(beta).powers(len(gradients))).sqrt()
+    yield Comparison("H_{t−1} ≤ H_t", H[:-1], "≤", H[1:].widened(options["eps"] / (1 - beta)))

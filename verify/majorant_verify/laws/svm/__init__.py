@@ -1,0 +1,1 @@
+"""The laws of majorization-minimization and the SVMs."""

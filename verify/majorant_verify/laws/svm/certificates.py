@@ -1,0 +1,88 @@
+"""What the α and the duality gap of an SVM's stage prove."""
+
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+
+import majorant as mj
+from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.law import Comparison, Sides
+from majorant_verify.laws.svm.fits import Stage, none_of
+from majorant_verify.oracles.svm import Point, Svm
+from majorant_verify.tolerance import RESOLVED, SAFETY, Rounded
+
+
+def less_gap(value: Rounded, gap: float) -> Rounded:
+    """value·(1 − gap). A gap near 1 has lost digits of that to its own rounding."""
+    return value * (1 - Rounded.of(gap, value.precise).stored())
+
+
+def reach(svm: Svm, stage: Stage) -> float:
+    """How far a margin may be from that of an exact minimiser, given the stage's gap.
+
+    The surrogate is 1-strongly convex in w, and the best b follows a quantile of the scores.
+    """
+    value = svm.surrogate(stage.point, stage.outliers)
+    excess = float(stage.gap * value.floats + SAFETY * value.error)
+    rounding = SAFETY * svm.score_error(stage.point.w.floats, stage.intercept)
+    return float(2 * svm.largest_norm * np.sqrt(2 * excess) + rounding)
+
+
+def lowest_surrogate(svm: Svm, fixed: Stage, at: Point) -> Rounded:
+    """How low either method's surrogate can be at this point, given a fixed point's gap.
+
+    The two agree until an outlier's margin passes 1. Beyond that, convexity extends the bound.
+    """
+    here, there = fixed.point.margins.floats, at.margins.floats
+    passing = fixed.outliers & (there > 1) & svm.cccp
+    stretch = float(np.max((there - here) / (1 - here), where=passing, initial=1.0))
+    value = svm.surrogate(fixed.point, fixed.outliers)
+    return (value * (1 - fixed.gap * stretch)).widened(value.error * stretch)
+
+
+def dual_bound(
+    arithmetic: Arithmetic, svm: Svm, stage: Stage, name: str
+) -> Generator[Comparison, None, Rounded]:
+    """Yield that the stage's α is feasible, and return the lower bound that it then proves."""
+    alpha, dropped = arithmetic.given(stage.alpha), stage.outliers
+    lower, upper = -svm.costs * (dropped & svm.cccp), svm.costs * ~dropped
+    yield Comparison(f"{name}: the box's lower end ≤ α", lower, "≤", alpha)
+    yield Comparison(f"{name}: α ≤ the box's upper end", alpha, "≤", upper)
+    imbalance = (alpha * svm.y).sum()
+    yield Comparison(f"{name}: Σ α_i y_i = 0", imbalance, "=", arithmetic.given(0))
+    return svm.dual(stage.alpha, dropped).widened(imbalance.error * abs(stage.intercept))
+
+
+def claimed_minimum(
+    arithmetic: Arithmetic, model: Any, ends: list[tuple[Svm, Stage]], well_scaled: bool = False
+) -> Sides:
+    """`local_minimum_` against what the last stage of each binary problem proves.
+
+    On `well_scaled` rows, a stage must be solved as far as a proof needs and rounding allows.
+    """
+    if not model.local_minimum_:
+        if well_scaled:
+            ends = [(svm, _sharpest(svm, last)) for svm, last in ends]
+        proved = model.tol <= mj.svm.TruncatedSVC().tol and all(
+            last.gap <= model.tol
+            and not svm.misplaced(last.point, last.outliers)
+            and not svm.tied(last.point, reach=reach(svm, last)).any()
+            for svm, last in ends
+        )
+        yield none_of(arithmetic, "local minima that are not claimed", proved)
+        return
+    for svm, last in ends:
+        misplaced = svm.misplaced(last.point, last.outliers)
+        yield none_of(arithmetic, "rows on the wrong side of δ at a claimed minimum", misplaced)
+        yield none_of(arithmetic, "ties at a claimed minimum", svm.tied(last.point, surely=True))
+        yield none_of(arithmetic, "claims with a gap above tol", last.gap > model.tol)
+        doubt = (abs(last.value) * (2 * last.gap)).sqrt() * svm.width
+        clearance = abs(last.point.margins - svm.delta)[svm.costs.floats > 0]
+        label = "what the gap leaves open of a margin ≤ |u_i − δ|"
+        yield Comparison(label, doubt, "≤", clearance, False)
+
+
+def _sharpest(svm: Svm, stage: Stage) -> Stage:
+    value = svm.surrogate(stage.point, stage.outliers)
+    return stage._replace(gap=min(stage.gap, float(RESOLVED * value.error / value.floats)))

@@ -1,0 +1,140 @@
+"""The truncated loss and its two surrogates."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+from scipy import sparse
+
+import majorant_strategies as ms
+from majorant.svm.data import as_rows
+from majorant.svm.loss import TruncatedLoss
+from majorant.svm.problem import Solution
+from majorant.svm.solver import LinearSolver
+from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
+from majorant_verify.laws.svm.certificates import lowest_surrogate
+from majorant_verify.laws.svm.fits import fit, fixed_point, none_of, restart, restated
+from majorant_verify.laws.svm.problems import DELTAS, point_cases, real_svm_cases, svm_cases
+from majorant_verify.oracles.svm import Point, Svm, truncated_hinge
+from majorant_verify.tolerance import Array, Rounded
+
+_Place = tuple[Point, Solution]
+
+
+class _Functions:
+    """The library's F and surrogates, or the oracle's in their place."""
+
+    def __init__(self, arithmetic: Arithmetic, case: Case) -> None:
+        arguments = (case[name] for name in ("X", "y", "sample_weight", "method", "options"))
+        self._arithmetic, self.svm = arithmetic, restated(arithmetic, *arguments)
+        X = case["X"] if sparse.issparse(case["X"]) else np.ascontiguousarray(case["X"])
+        solver = LinearSolver(as_rows(X), tol=0, max_steps=0)
+        self.v, self.z = (
+            (self.svm.point(w, b), solver.start_at(self.svm.y, w, b))
+            for w, b in (
+                (case[name], case[f"{name}_intercept"]) for name in ("start", "comparator")
+            )
+        )
+        self.has_outliers = bool(self.svm.outliers(self.v[0]).any())
+
+    def objective(self, at: _Place) -> Rounded:
+        defined = self.svm.objective(at[0])
+        return self._arithmetic.observe("F", lambda: _loss(self.svm).objective(at[1]), defined)
+
+    def surrogate(self, at: _Place, cccp: bool) -> Rounded:
+        """g(·; v)."""
+        svm = replace(self.svm, cccp=cccp)
+        defined, loss = svm.surrogate(at[0], svm.outliers(self.v[0])), _loss(svm)
+        boxes = loss.surrogate(loss.outliers(self.v[1].residuals))
+        return self._arithmetic.observe("g", lambda: boxes.value(at[1]), defined)
+
+
+def _loss(svm: Svm) -> TruncatedLoss:
+    return TruncatedLoss(svm.y, svm.costs.floats, svm.delta, svm.cccp)
+
+
+@st.composite
+def _margins(draw: st.DrawFn) -> Case:
+    delta, offsets = draw(DELTAS), draw(ms.real_arrays(4)) * draw(ms.scales(12))
+    return {"margins": draw(st.sampled_from([0.0, 1.0, delta])) + offsets, "delta": delta}
+
+
+@law(
+    "svm.loss",
+    "The truncated hinge is a difference of convex functions: "
+    "min([1 − u]₊, 1 − δ) = [1 − u]₊ − [δ − u]₊.",
+    Search(_margins()),
+    hypotheses="δ < 1.",
+    host_only=True,
+)
+def loss(arithmetic: Arithmetic, margins: Array, delta: float) -> Sides:
+    u, one_row = arithmetic.given(margins), TruncatedLoss(np.ones(1), np.ones(1), delta)
+    computed = arithmetic.observe(
+        "the loss",
+        lambda: [one_row.value(1 - m) for m in margins[:, None]],
+        truncated_hinge(u, delta),
+    )
+    difference = (1 - u).maximum(0) - (delta - u).maximum(0)
+    yield Comparison("the loss = [1 − u]₊ − [δ − u]₊", computed, "=", difference)
+
+
+@law(
+    "mm.majorizes",
+    "The MM-SVM and CCCP surrogates touch and dominate the truncated objective: g(v; v) = F(v), "
+    "and F(z) ≤ g(z; v) for every z.",
+    Search(point_cases()),
+    host_only=True,
+)
+def majorizes(arithmetic: Arithmetic, **case: Any) -> Sides:
+    at = _Functions(arithmetic, case)
+    cccp, telling = at.svm.cccp, at.has_outliers
+    yield Comparison("g(v; v) = F(v)", at.surrogate(at.v, cccp), "=", at.objective(at.v), telling)
+    ranked = len(case["y"]) >= 3 and len(case["start"]) >= 2
+    sides = (at.objective(at.z), at.surrogate(at.z, cccp))
+    yield Comparison("F(z) ≤ g(z; v)", sides[0], "≤", sides[1], telling, ranked)
+
+
+@law(
+    "svm.tighter",
+    "F ≤ the MM-SVM surrogate ≤ the CCCP surrogate, and a point is fixed for one method exactly "
+    "when it is for the other.",
+    Search(point_cases(), share=0.6),
+    Search(svm_cases(), share=0.4),
+    hypotheses="For the fixed points: no row of positive cost is tied at δ.",
+    about="code",
+    real_cases=real_svm_cases,
+)
+def tighter(arithmetic: Arithmetic, **case: Any) -> Sides:
+    if "comparator" not in case:
+        yield from _fixed_for_both(arithmetic, case)
+        return
+    at = _Functions(arithmetic, case)
+    dropping, linearising = at.surrogate(at.z, cccp=False), at.surrogate(at.z, cccp=True)
+    ranked = len(case["y"]) >= 3 and len(case["start"]) >= 2
+    yield Comparison("F ≤ the MM-SVM surrogate", at.objective(at.z), "≤", dropping, False)
+    label = "the MM-SVM surrogate ≤ the CCCP surrogate"
+    yield Comparison(label, dropping, "≤", linearising, at.has_outliers, ranked)
+
+
+def _fixed_for_both(arithmetic: Arithmetic, case: Case) -> Sides:
+    run = fit(arithmetic, **case)
+    svm, last = run.svm, fixed_point(run)
+    if svm.tied(last.point).any():
+        raise NotApplicable("no row of positive cost is tied at δ")
+    other = {"method": "mm" if svm.cccp else "cccp", "options": case["options"] | {"max_stages": 1}}
+    other_svm, _, (again,), _ = fit(arithmetic, **case | other | restart(last))
+    value = other_svm.surrogate(again.point, again.outliers)
+    changed = again.outliers != last.outliers
+    yield none_of(arithmetic, "outliers that the other method changes", changed)
+    label, telling = "F, less the gap ≤ the other method's next value", bool(last.outliers.any())
+    yield Comparison(label, lowest_surrogate(svm, last, again.point), "≤", value, telling)
+    label = "the other method's next value ≤ F"
+    yield Comparison(
+        label,
+        value,
+        "≤",
+        svm.objective(last.point),
+        telling,
+    )

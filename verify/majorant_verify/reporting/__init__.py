@@ -1,0 +1,1 @@
+"""What a run prints and writes: terminal, JSON, JUnit and HTML."""

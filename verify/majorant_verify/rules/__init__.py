@@ -1,0 +1,1 @@
+"""The update rules that a subject can be held to."""

@@ -1,0 +1,1 @@
+"""Searches the laws: scheduling, drawing and shrinking."""

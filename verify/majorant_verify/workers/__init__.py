@@ -1,0 +1,1 @@
+"""Does units of work in other processes, here or on a Dask cluster."""

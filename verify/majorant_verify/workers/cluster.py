@@ -1,0 +1,154 @@
+"""Does units of work on a Dask cluster."""
+
+import hashlib
+import logging
+import pickle
+import random
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from importlib.util import module_from_spec
+from pathlib import Path
+from typing import Any
+
+from majorant_verify.errors import InputError
+from majorant_verify.tally import Batch
+from majorant_verify.workers.worker import PACKAGES, Unit, work
+
+CONNECT_SECONDS = 10
+WAIT_FOR_WORKERS_SECONDS = 30
+
+# A search sets state of the whole process, such as the backend.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class Cluster:
+    def __init__(self, client: Any, address: str) -> None:
+        self._client, self._address = client, address
+        self._executor = client.get_executor(pure=False)
+        self._manned = time.monotonic()
+
+    def capacity(self) -> int:
+        """One unit for each process, whatever its threads: a search holds the GIL."""
+        with self._connected():
+            workers = len(self._client.nthreads())
+        if workers:
+            self._manned = time.monotonic()
+        elif time.monotonic() > self._manned + WAIT_FOR_WORKERS_SECONDS:
+            raise InputError(
+                f"the scheduler at {self._address} has had no workers for "
+                f"{WAIT_FOR_WORKERS_SECONDS} s; start some with `dask worker {self._address}`"
+            )
+        return workers
+
+    def submit(self, unit: Unit) -> Future[Any]:
+        with self._connected(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # That is --data.
+            future: Future[Any] = self._executor.submit(_task(source_digest()), pickle.dumps(unit))
+        return future
+
+    def progress(self, future: Future[Any]) -> int:
+        return 0
+
+    def collect(self, future: Future[Any]) -> Batch | None:
+        """Dask itself gives the unit of a dead worker to another, up to a few times."""
+        try:
+            answer = future.result()
+        except (import_module("distributed").KilledWorker, CancelledError):
+            return None
+        if isinstance(answer, str):
+            raise InputError(answer)
+        batch: Batch = pickle.loads(answer)
+        return batch
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Which kind depends on how far the client is in closing.
+            raise InputError(f"lost the scheduler at {self._address}: {error}") from None
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Cluster]:
+    try:
+        distributed = import_module("distributed")
+    except ModuleNotFoundError:
+        raise InputError("--scheduler needs Dask: pip install distributed") from None
+    # What it would log, with tracebacks, ends up here as an exception.
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    try:
+        # A client that was given a malformed address would hang while the process exits.
+        distributed.comm.resolve_address(address)
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:  # A malformed address raises any of several kinds.
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        cluster = Cluster(client, address)
+        while not cluster.capacity():
+            time.sleep(0.2)
+        yield cluster
+
+
+@cache
+def source_digest() -> str:
+    """Of the source when it was first asked for, as that is the code which a worker has loaded."""
+    digest = hashlib.sha256()
+    for package in PACKAGES:
+        folder = Path(import_module(package).__path__[0])
+        for name in sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*.py")):
+            digest.update(f"{name}\0{(folder / name).read_text('utf-8')}\0".encode())
+    return digest.hexdigest()
+
+
+def work_on(unit: bytes, worker: Any) -> bytes | str:
+    try:
+        with _ONE_AT_A_TIME:
+            _give_dask_its_own_random()
+            return pickle.dumps(work(pickle.loads(unit), worker.local_directory))
+    except InputError as error:
+        return f"on the worker at {worker.address}, {error}"
+
+
+@cache
+def _give_dask_its_own_random() -> None:
+    """Hypothesis seeds and watches the global generator, which Dask's threads would draw from."""
+    spec = random.__spec__
+    assert spec is not None
+    assert spec.loader is not None
+    spec.loader.exec_module(own := module_from_spec(spec))
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] in ("dask", "distributed", "tornado"):
+            for key, value in list(vars(module).items()):
+                if value is random:
+                    setattr(module, key, own)
+                elif key in random.__all__ and value is getattr(random, key):
+                    setattr(module, key, getattr(own, key))
+
+
+def _task(digest: str) -> Callable[[bytes], bytes | str]:
+    """An inner function travels by value, so it also runs where majorant is missing or different.
+
+    For the same reason a unit travels as bytes, and what is wrong with a worker as text.
+    """
+
+    def majorant(unit: bytes) -> bytes | str:
+        worker = import_module("distributed").get_worker()
+        advice = "install this majorant there and restart it"
+        try:
+            from majorant_verify.workers import cluster
+
+            if cluster.source_digest() != digest:
+                return f"the worker at {worker.address} has another source of majorant; {advice}"
+            return cluster.work_on(unit, worker)
+        except ImportError as error:
+            return f"the worker at {worker.address} cannot run the laws ({error}); {advice}"
+
+    return majorant

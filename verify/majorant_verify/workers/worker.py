@@ -1,0 +1,78 @@
+"""A unit of work, and how a worker does it, be it a local process or one of Dask's.
+
+Hypothesis mixes constants from the imported local modules into what it draws, so the cases of a
+seed are the same only if every law starts from the same imports. Hence even one job has a worker.
+"""
+
+import gc
+import math
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+
+from hypothesis import find, settings, strategies
+from hypothesis.configuration import set_hypothesis_home_dir
+from threadpoolctl import threadpool_limits
+
+from majorant_verify import backend
+from majorant_verify.law import all_laws
+from majorant_verify.realdata import Dataset
+from majorant_verify.reporting.report import Verdict
+from majorant_verify.tally import Batch
+from majorant_verify.verifying.search import Profile, search_law
+
+PACKAGES = ("majorant", "majorant_strategies", "majorant_verify")
+
+# These need a GPU, or take long to import and serve no law.
+_NOT_IMPORTED = (
+    "majorant._cuda",
+    "majorant.optim.device",
+    "majorant.optim.gpu_kernels",
+    "majorant.svm.gpu_passes",
+    "majorant_verify.auditing.",
+    "majorant_verify.reporting.pages.",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """One batch of one law. It depends on nothing else, so it can be done again anywhere."""
+
+    law_id: str
+    profile: Profile
+    seed: str
+    data: Dataset | None
+    backend: str
+    until: float = math.inf
+
+
+def work(unit: Unit, scratch: str, on_case: Callable[[], object] = lambda: None) -> Batch:
+    _prepare(scratch)
+    backend.use(unit.backend)
+    try:
+        law = all_laws()[unit.law_id]
+        with backend.counting_allocations() as arrays:
+            batch = search_law(law, unit.profile, unit.seed, unit.data, unit.until, on_case)
+    except Exception as error:  # Building a case can fail too, and the other laws must go on.
+        return Batch(obstacle=(Verdict.UNDECIDED, f"{type(error).__name__}: {error}"))
+    idle = unit.backend == "cupy" and batch.covering and not (law.host_only or arrays["device"])
+    if idle and not batch.obstacle:
+        batch.obstacle = Verdict.UNDECIDED, "it sent nothing to the device"
+    return batch
+
+
+@cache
+def _prepare(scratch: str) -> None:
+    set_hypothesis_home_dir(scratch)
+    for name in PACKAGES:
+        for module in pkgutil.walk_packages(import_module(name).__path__, f"{name}."):
+            if not module.name.startswith(_NOT_IMPORTED):
+                import_module(module.name)
+    # On first use Hypothesis asks the collector who holds its generator, which a freeze would hide.
+    find(strategies.booleans(), bool, settings=settings(database=None))
+    # The collector would otherwise walk through all of those modules again and again.
+    gc.freeze()
+    # The order of a threaded BLAS sum would reach the search through the tightness it steers by.
+    threadpool_limits(1)
