@@ -126,7 +126,7 @@ def forked(cache, seconds, function, *arguments):
 def run_law(law_id, profile, seed):
     """`profile` is a name, or None for a first look at a few cases."""
     from majorant_verify.law import all_laws
-    from majorant_verify.realdata import default_dataset
+    from majorant_verify.verifying.realdata import default_dataset
     from majorant_verify.verifying.search import PROFILES, Profile, check_law
 
     law, full = all_laws()[law_id], PROFILES.get(profile)

@@ -4,9 +4,9 @@ import pytest
 
 from majorant_verify import casefile
 from majorant_verify.law import all_laws
-from majorant_verify.realdata import default_dataset
 from majorant_verify.reporting import display
-from majorant_verify.reporting.report import Verdict
+from majorant_verify.results import Verdict
+from majorant_verify.verifying.realdata import default_dataset
 from majorant_verify.verifying.search import PROFILES, check_law
 
 

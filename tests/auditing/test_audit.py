@@ -18,7 +18,7 @@ from majorant_verify.auditing.growth import growth_of
 from majorant_verify.auditing.problem import PENALTY, Problem
 from majorant_verify.auditing.training import Course
 from majorant_verify.commands.app import app
-from majorant_verify.realdata import default_dataset
+from majorant_verify.verifying.realdata import default_dataset
 from zoo import plain
 
 audit = partial(majorant_verify.audit, steps=100, runs=2, seed=0)

@@ -14,7 +14,7 @@ import torch
 from typer.testing import CliRunner
 
 from gpu.test_gpu_simulated import PATH, STAND_IN, needs_simulator
-from majorant_verify import bench
+from majorant_verify import InputError, bench
 from majorant_verify.benching import api, measuring, timer
 from majorant_verify.benching.codes import Peer
 from majorant_verify.benching.results import Bandwidth, Part, Row
@@ -23,7 +23,6 @@ from majorant_verify.benching.workloads import workloads
 from majorant_verify.checking import checker
 from majorant_verify.checking.checks import timed
 from majorant_verify.commands.app import app
-from majorant_verify.errors import InputError
 
 quick = partial(bench, against=[], sizes=100, checks=(), turns=3, seed=0, out=False)
 

@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 
 import majorant as mj
+from majorant_verify import InputError, parametrize_with_checks
 from majorant_verify import check as unseeded
-from majorant_verify import parametrize_with_checks
 from majorant_verify.checking.catalogue import CHECKS
-from majorant_verify.errors import InputError
 from zoo import correct, faulty, plain
 
 check = partial(unseeded, seed=0, out=False)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import majorant as mj
+from majorant_verify import InputError
 from majorant_verify import check as unseeded
-from majorant_verify.errors import InputError
 from zoo import plain
 
 torch = pytest.importorskip("torch")

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import majorant_verify
+from majorant_verify import InputError
 from majorant_verify.casefile import load
 from majorant_verify.checking import checker, saved
 from majorant_verify.checking.api import prepared
-from majorant_verify.errors import InputError
 from zoo import correct, plain
 
 check = partial(majorant_verify.check, seed=0, out=False, dtypes="float64")

@@ -16,12 +16,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from command import junit, majorant, results
-from majorant_verify import casefile
-from majorant_verify.errors import InputError
-from majorant_verify.judge import Failure, judge
+from majorant_verify import InputError, casefile
 from majorant_verify.law import all_laws
-from majorant_verify.realdata import read_libsvm
-from majorant_verify.reporting.report import Counterexample
+from majorant_verify.results import Counterexample, Failure
+from majorant_verify.verifying.judge import judge
+from majorant_verify.verifying.realdata import read_libsvm
 
 STORED = Path(__file__).parents[1] / "stored"
 FALSE_CLAIM = "false.trace-without-monotone"

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from majorant_verify import casefile
 from majorant_verify.law import all_laws
-from majorant_verify.realdata import default_dataset
 from majorant_verify.reporting.report import Report, report_text
+from majorant_verify.verifying.realdata import default_dataset
 from majorant_verify.verifying.search import PROFILES, check_law
 
 report = Report(0, "release", "default", [])

@@ -16,8 +16,8 @@ import faults
 import majorant as mj
 from command import results
 from majorant_verify import casefile
-from majorant_verify.judge import judge
 from majorant_verify.law import all_laws
+from majorant_verify.verifying.judge import judge
 
 AREAS = [module.name for module in pkgutil.iter_modules(faults.__path__) if module.name[0] != "_"]
 FAULTS = [fault for area in AREAS for fault in import_module(f"faults.{area}").FAULTS]

@@ -3,8 +3,8 @@ import pytest
 
 import majorant as mj
 from majorant import bounds
-from majorant_verify.judge import judge
 from majorant_verify.law import all_laws
+from majorant_verify.verifying.judge import judge
 
 
 def run_of(preset, lr=(0.75, 0.5, 0.25, 0.0), **options):

@@ -12,9 +12,8 @@ import pytest
 from typer.testing import CliRunner
 
 import majorant as mj
-from majorant_verify import audit, check
+from majorant_verify import InputError, audit, check
 from majorant_verify.commands.app import app
-from majorant_verify.errors import InputError
 from majorant_verify.reporting import folders
 
 KEPT = {"notes.txt": b"mine", "counterexamples/old.json": b"{}"}

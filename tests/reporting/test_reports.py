@@ -18,12 +18,13 @@ from command import junit
 from majorant_verify import casefile, check
 from majorant_verify.checking.api import prepared
 from majorant_verify.commands.app import app
-from majorant_verify.judge import Excerpt, Failure, judge
 from majorant_verify.law import all_laws
 from majorant_verify.reporting.pages import evidence, figures
 from majorant_verify.reporting.pages.notation import typeset
-from majorant_verify.reporting.report import Counterexample, LawResult, Report, Verdict
+from majorant_verify.reporting.report import Report
+from majorant_verify.results import Counterexample, Excerpt, Failure, Result, Verdict
 from majorant_verify.verifying import api as verifying
+from majorant_verify.verifying.judge import judge
 from majorant_verify.verifying.recording import Recording, Topic
 
 HOSTILE = '<script>alert(1)</script> ]]> $\\frac{$ & "x" \x00\x1b[2J \udcff 日本'
@@ -62,7 +63,7 @@ def recorded(folder, *results, allow_skip=(), pending=(), complete=True):
 def refutation():
     law_id, case = casefile.load(REFUTATION)
     found = Counterexample(case, judge(all_laws()[law_id], case).failure)
-    return LawResult(law_id, Verdict.REFUTED, cases=1, found=found)
+    return Result(law_id, Verdict.REFUTED, cases=1, found=found)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_no_statement_is_left_in_plain_notation():
 
 
 def test_the_page_opens_with_the_verdict_and_needs_nothing_else(tmp_path):
-    recorded(tmp_path, LawResult("a", Verdict.HOLDS, cases=1234, tightness=0.875), refutation())
+    recorded(tmp_path, Result("a", Verdict.HOLDS, cases=1234, tightness=0.875), refutation())
     page = Page(tmp_path)
     assert page.text.split()[0] == "PASSED"
     for text in ("1,234", "0.875", "left  = 1.0", "Seed 7", np.__version__, "again"):
@@ -109,21 +110,21 @@ def test_the_page_opens_with_the_verdict_and_needs_nothing_else(tmp_path):
     ],
 )
 def test_junit_fails_exactly_when_the_run_does(verdict, allowed, outcome, tmp_path):
-    results = LawResult("a", Verdict.HOLDS), LawResult("b", verdict)
+    results = Result("a", Verdict.HOLDS), Result("b", verdict)
     report = recorded(tmp_path, *results, allow_skip=allowed).report
     assert junit(tmp_path) == {"a": "passed", "b": outcome}
     assert report.ok == (outcome == "skipped")
 
 
 def test_a_run_in_which_all_was_skipped_is_not_green(tmp_path):
-    recorded(tmp_path, LawResult("a", Verdict.SKIPPED), allow_skip=["*"])
+    recorded(tmp_path, Result("a", Verdict.SKIPPED), allow_skip=["*"])
     assert junit(tmp_path) == {"a": "skipped", "run": "error"}
     assert Page(tmp_path).text.split()[0] == "FAILED"
 
 
 def test_counts_so_far_are_kept_without_a_verdict(tmp_path):
     recording = recorded(tmp_path, pending=["a"], complete=False)
-    recording.add(LawResult("a", Verdict.HOLDS, cases=500), final=False)
+    recording.add(Result("a", Verdict.HOLDS, cases=500), final=False)
     recording.save()
     document = json.loads((tmp_path / "report.json").read_bytes())
     assert (document["laws"], document["unfinished"]) == ([], [{"id": "a", "cases": 500}])
@@ -139,7 +140,7 @@ def test_counts_so_far_are_kept_without_a_verdict(tmp_path):
 def test_a_plot_is_drawn_once(tmp_path, monkeypatch):
     drawn, result = [], refutation()
     monkeypatch.setattr(evidence, "plots", lambda found: drawn.append(found) or [])
-    recorded(tmp_path, result, LawResult("a", Verdict.HOLDS)).add(replace(result, cases=2))
+    recorded(tmp_path, result, Result("a", Verdict.HOLDS)).add(replace(result, cases=2))
     assert len(drawn) == 1
 
 

@@ -14,13 +14,13 @@ from sklearn.datasets import make_classification
 import majorant as mj
 from majorant._arrays import decomposed
 from majorant.optim import gpu_kernels
-from majorant_verify import backend
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.judge import evaluate, judge
 from majorant_verify.law import all_laws
+from majorant_verify.subjects import backend
 from majorant_verify.verifying import api as verifying
+from majorant_verify.verifying import units
+from majorant_verify.verifying.judge import evaluate, judge
 from majorant_verify.verifying.search import Profile
-from majorant_verify.workers import worker
 
 CHUNK = gpu_kernels.CHUNK
 QUIET = {"database": None, "deadline": None, "suppress_health_check": list(HealthCheck)}
@@ -207,11 +207,11 @@ def some_cases(search):
 
 @pytest.mark.usefixtures("on_cupy")
 def test_a_law_that_sends_nothing_to_the_device_does_not_pass(monkeypatch, tmp_path):
-    monkeypatch.setattr(worker, "_prepare", lambda _: None)
-    unit = worker.Unit("svm.streaming", Profile(4, 4), "0", None, "cupy")
-    assert worker.work(unit, str(tmp_path)).obstacle is None
+    monkeypatch.setattr(units, "_prepare", lambda _: None)
+    unit = units.Unit("svm.streaming", Profile(4, 4), "0", None, "cupy")
+    assert units.work(unit, str(tmp_path)).obstacle is None
     monkeypatch.setattr("majorant_verify.laws.svm.streaming.on_backend", lambda target: target)
-    batch = worker.work(unit, str(tmp_path))
+    batch = units.work(unit, str(tmp_path))
     assert batch.obstacle == ("undecided", "it sent nothing to the device")
 
 

@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 
 import majorant as mj
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.judge import evaluate, judge
 from majorant_verify.law import Comparison, Law, NotApplicable, Search, Undecided, all_laws
-from majorant_verify.realdata import default_dataset
-from majorant_verify.reporting.report import LawResult, Report, Verdict
+from majorant_verify.reporting.report import Report
+from majorant_verify.results import Result, Verdict
 from majorant_verify.verifying import search
+from majorant_verify.verifying.judge import evaluate, judge
+from majorant_verify.verifying.realdata import default_dataset
 
 NUMBERS = st.fixed_dictionaries({"x": st.integers(1, 10**6)})
 
@@ -162,7 +163,7 @@ def test_a_law_that_saw_too_little_does_not_pass(law, verdict, reason):
 
 def test_a_missing_solver_fails_the_run_unless_the_skip_is_allowed(monkeypatch):
     monkeypatch.setattr(search, "find_spec", lambda name: None)
-    results = [check(all_laws()["svm.stage"]), LawResult("other", Verdict.HOLDS)]
+    results = [check(all_laws()["svm.stage"]), Result("other", Verdict.HOLDS)]
     assert (results[0].verdict, results[0].passed) == (Verdict.SKIPPED, False)
     assert not Report(0, "quick", "", ["envelope.*"], results, complete=True).ok
     assert Report(0, "quick", "", ["svm.*"], results, complete=True).ok

@@ -19,14 +19,13 @@ from distributed import Client, LocalCluster
 from hypothesis import strategies as st
 
 from command import junit, majorant, results
-from majorant_verify import casefile
-from majorant_verify.errors import InputError
-from majorant_verify.judge import Failure, Outcome, judge
+from majorant_verify import InputError, casefile
 from majorant_verify.law import Comparison, Law, Search, all_laws
-from majorant_verify.reporting.report import Counterexample, Verdict
-from majorant_verify.tally import Batch, Tally
+from majorant_verify.results import Counterexample, Failure, Outcome, Verdict
 from majorant_verify.verifying import runner, search
+from majorant_verify.verifying.judge import judge
 from majorant_verify.verifying.search import PROFILES, Profile, search_law
+from majorant_verify.verifying.tally import Batch, Tally
 from majorant_verify.workers import cluster, processes
 
 HOLDS = Outcome("holds", nontrivial=True)

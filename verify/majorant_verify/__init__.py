@@ -3,6 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+
+class InputError(ValueError):
+    """A wrong call or a bad file. The command prints the message and exits with status 2."""
+
+
 if TYPE_CHECKING:
     from majorant_verify.auditing.api import audit
     from majorant_verify.auditing.monitor import Monitor
@@ -26,4 +31,12 @@ else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-__all__ = ["Monitor", "audit", "bench", "check", "check_majorizer", "parametrize_with_checks"]
+__all__ = [
+    "InputError",
+    "Monitor",
+    "audit",
+    "bench",
+    "check",
+    "check_majorizer",
+    "parametrize_with_checks",
+]

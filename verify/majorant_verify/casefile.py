@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from majorant_verify.errors import InputError
+from majorant_verify import InputError
 from majorant_verify.law import Case
-from majorant_verify.reporting.report import Counterexample, write_atomically
+from majorant_verify.reporting.report import write_atomically
+from majorant_verify.results import Counterexample
 
 FORMAT = 1
 

@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import majorant_strategies as ms
-from majorant_verify.law import Case
+from majorant_verify.law import Case, Dataset
 from majorant_verify.laws.optim.trajectory import OPTIMIZERS
 from majorant_verify.laws.optim.walk import DENSE
-from majorant_verify.realdata import Dataset
 from majorant_verify.tolerance import Array
 
 DTYPES = st.sampled_from([np.float64, np.float32])

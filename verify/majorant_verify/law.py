@@ -9,13 +9,21 @@ from typing import Any, Literal
 import numpy as np
 from hypothesis.strategies import SearchStrategy
 
-from majorant_verify.realdata import Dataset
 from majorant_verify.tolerance import Array, Rounded, allowance
 
 type Case = dict[str, Any]
 """The keyword arguments of a law's function: numbers, text, arrays, and lists and dicts of them."""
 
 _RELATIONS = {"≤": "≤", "<=": "≤", "≥": "≥", ">=": "≥", "=": "=", "==": "="}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    X: Any
+    """A CSR array."""
+    y: Array
+    """−1.0 or 1.0."""
 
 
 class NotApplicable(Exception):

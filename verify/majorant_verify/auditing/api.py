@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import majorant as mj
+from majorant_verify import InputError
 from majorant_verify.auditing import comparing, measuring
 from majorant_verify.auditing.defaults import BATCH, FEATURES, MATRIX_FEATURES, RUNS, STEPS
 from majorant_verify.auditing.growth import FEWEST_STEPS
@@ -20,12 +21,11 @@ from majorant_verify.auditing.problem import Problem
 from majorant_verify.auditing.results import Audit, Losses, Plan, Schedule
 from majorant_verify.auditing.training import Course, Stopped, Training
 from majorant_verify.checking.setting import Setting
-from majorant_verify.errors import InputError
 from majorant_verify.law import NotApplicable
-from majorant_verify.realdata import default_dataset, read_libsvm
 from majorant_verify.reporting.folders import AUDIT, claims_out
 from majorant_verify.subjects.subject import USUAL, Hyper, Subject
 from majorant_verify.tolerance import Array
+from majorant_verify.verifying.realdata import default_dataset, read_libsvm
 
 # A run holds about a dozen float64 arrays of steps × features.
 _MOST_NUMBERS = 2**25

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize, sparse, special
 
-from majorant_verify.realdata import Dataset
+from majorant_verify.law import Dataset
 from majorant_verify.tolerance import Array
 
 PENALTY = 1e-3

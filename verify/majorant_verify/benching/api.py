@@ -19,6 +19,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from majorant_verify import InputError
 from majorant_verify.benching import benchfile, measuring, page
 from majorant_verify.benching.codes import Code, Peer, installed_peers
 from majorant_verify.benching.devices import DEVICES
@@ -26,9 +27,9 @@ from majorant_verify.benching.results import BenchReport, allows_timing
 from majorant_verify.benching.timer import TURNS
 from majorant_verify.benching.workloads import Sizes, workloads
 from majorant_verify.checking.checker import default_folder
-from majorant_verify.errors import InputError
 from majorant_verify.reporting.folders import BENCH, claimed, write_together, writing
-from majorant_verify.reporting.report import LawResult, Verdict, versions
+from majorant_verify.reporting.report import versions
+from majorant_verify.results import Result, Verdict
 
 FIRST_CHECKS = ("reference", "inputs", "long")
 THRESHOLD = 0.1
@@ -180,7 +181,7 @@ class Bench:
         if differences := self._differences(peer):
             return f"it would have {differences}"
         [check] = peer.checks((), self._loads, thorough=False)
-        result = LawResult(check.id, Verdict.HOLDS)
+        result = Result(check.id, Verdict.HOLDS)
         with peer.running():
             found = peer.checker.search(check, result)
         if found and found.mismatch:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from majorant_verify import InputError
 from majorant_verify.benching.results import BenchReport
 from majorant_verify.benching.timer import Timing
 from majorant_verify.benching.workloads import Workload
-from majorant_verify.errors import InputError
 
 FORMAT = 1
 _PYTEST_BENCHMARK = "5.3.1"

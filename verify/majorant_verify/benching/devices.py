@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from majorant_verify import InputError
 from majorant_verify.benching.timer import Call, Job
-from majorant_verify.errors import InputError
 from majorant_verify.subjects.libraries import Library, Stepper
 
 DEVICES = ("cpu", "cuda")

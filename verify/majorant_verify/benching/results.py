@@ -8,14 +8,14 @@ from majorant_verify.benching.timer import Timing, duration
 from majorant_verify.benching.workloads import Workload
 from majorant_verify.checking.checks.timed import CHECK
 from majorant_verify.checking.findings import CheckReport
-from majorant_verify.reporting.report import LawResult, Verdict
 from majorant_verify.reporting.text import printable
+from majorant_verify.results import Result, Verdict
 
 HEADINGS = ("code", "step", "spread", "GB/s", "of copy", "peak memory")
 _STARVED = 0.1
 
 
-def allows_timing(result: LawResult) -> bool:
+def allows_timing(result: Result) -> bool:
     """A check that does not apply is no obstacle, unless it is the one at the timed sizes."""
     return result.passed or (result.verdict is Verdict.NOT_APPLICABLE and result.id != CHECK.id)
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from majorant_verify import InputError
 from majorant_verify.checking.checks.timed import Shape
-from majorant_verify.errors import InputError
 
 MOST_TENSORS = 10_000
 

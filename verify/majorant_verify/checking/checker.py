@@ -8,7 +8,7 @@ from pathlib import Path
 
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.checking import saved
-from majorant_verify.checking.definition import Check, Result
+from majorant_verify.checking.definition import Attempt, Check
 from majorant_verify.checking.findings import CheckReport, Finding
 from majorant_verify.checking.scripts import script
 from majorant_verify.checking.setting import Setting
@@ -18,12 +18,8 @@ from majorant_verify.checking.trial import KINDS, Trial
 from majorant_verify.law import NotApplicable, Undecided
 from majorant_verify.reporting.folders import REPORTS, claimed, claimed_or_subfolder, writing
 from majorant_verify.reporting.publish import publish
-from majorant_verify.reporting.report import (
-    Counterexample,
-    LawResult,
-    Verdict,
-    versions,
-)
+from majorant_verify.reporting.report import versions
+from majorant_verify.results import Counterexample, Result, Verdict
 from majorant_verify.tolerance import enough
 
 SHRINK_SECONDS = 5.0
@@ -43,7 +39,7 @@ class Checker:
         names = subject.name, subject.library.name, str(spec) if spec else None
         self.report = CheckReport(*names, seed, _settings(setting), folder=folder)
 
-    def run(self, checks: list[Check], write_report: bool = True) -> Iterator[LawResult]:
+    def run(self, checks: list[Check], write_report: bool = True) -> Iterator[Result]:
         """Yield each result once it is saved, so that a subject which crashes loses none."""
         folder = self._folder
         if folder is None or not write_report:
@@ -53,7 +49,7 @@ class Checker:
         with claim(folder, REPORTS) as self.report.folder:
             yield from self._run(checks, write_report)
 
-    def _run(self, checks: list[Check], write_report: bool) -> Iterator[LawResult]:
+    def _run(self, checks: list[Check], write_report: bool) -> Iterator[Result]:
         def save() -> None:
             if write_report:
                 self._save(checks)
@@ -70,15 +66,15 @@ class Checker:
         self.report.complete = True
         save()
 
-    def run_one(self, check: Check) -> LawResult:
-        started, result = time.perf_counter(), LawResult(check.id, Verdict.HOLDS)
+    def run_one(self, check: Check) -> Result:
+        started, result = time.perf_counter(), Result(check.id, Verdict.HOLDS)
         if found := self.search(check, result):
             self._adopt(check, self.shrink(check, found), result)
         result.seconds = time.perf_counter() - started
         self.report.results.append(result)
         return result
 
-    def search(self, check: Check, result: LawResult) -> Result | None:
+    def search(self, check: Check, result: Result) -> Attempt | None:
         """The first trial that fails. The counts, and any other verdict, go into `result`."""
         reasons: Counter[str] = Counter()
         try:
@@ -109,8 +105,8 @@ class Checker:
             result.reason = max(reasons, key=reasons.__getitem__, default=few)
         return None
 
-    def shrink(self, check: Check, found: Result) -> Result:
-        def attempt(trial: Trial) -> Result:
+    def shrink(self, check: Check, found: Attempt) -> Attempt:
+        def attempt(trial: Trial) -> Attempt:
             return check.attempt(self.setting, trial, Arithmetic.FAST)
 
         smallest = shrunk(found, attempt, check.tunable, SHRINK_SECONDS)
@@ -139,7 +135,7 @@ class Checker:
             for dtype in check.dtypes(self.setting):
                 yield check.trial(self.setting, self.report.seed, dtype, index)
 
-    def _adopt(self, check: Check, found: Result, result: LawResult) -> None:
+    def _adopt(self, check: Check, found: Attempt, result: Result) -> None:
         finding = finding_of(self.setting, check, found)
         result.verdict = verdict_of(self.setting, check, finding)
         result.reason = finding.mismatch.failure.label
@@ -155,7 +151,7 @@ class Checker:
             ).as_posix()
 
 
-def finding_of(setting: Setting, check: Check, found: Result) -> Finding:
+def finding_of(setting: Setting, check: Check, found: Attempt) -> Finding:
     trial, mismatch = found.trial, found.mismatch
     assert mismatch is not None
     source = script(setting.subject, check, trial, mismatch)

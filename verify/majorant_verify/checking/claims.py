@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from majorant_verify.checking.runs import Trace
-from majorant_verify.judge import Excerpt, Failure
 from majorant_verify.law import Comparison
+from majorant_verify.results import Excerpt, Failure
 from majorant_verify.tolerance import RESOLVED, SAFETY, Array, Rounded, limits, stands_out
 
 Form = Literal[

@@ -10,15 +10,15 @@ from majorant_verify.checking.draws import Draws
 from majorant_verify.checking.runs import SubjectError
 from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.trial import KINDS, Trial
-from majorant_verify.judge import Failure
 from majorant_verify.law import NotApplicable
+from majorant_verify.results import Failure
 from majorant_verify.subjects.subject import USUAL
 
 Claims = Iterable[Claim]
 
 
 @dataclass(frozen=True)
-class Result:
+class Attempt:
     trial: Trial
     """The one that ran, which lacks any kind of input that the subject refused."""
     mismatch: Mismatch | None = None
@@ -54,17 +54,17 @@ class Check:
         spec = (setting.rule if self.of_rule else None) or setting.spec
         return self.draw(setting, setting.draws(seed, self.id, index, dtype, spec), index)
 
-    def attempt(self, setting: Setting, trial: Trial, arithmetic: Arithmetic) -> Result:
+    def attempt(self, setting: Setting, trial: Trial, arithmetic: Arithmetic) -> Attempt:
         telling = blind = False
         try:
             with setting.running(trial.dtype):
                 for claim in self.claims(setting, trial, arithmetic):
                     if mismatch := claim.mismatch():
-                        return Result(trial, mismatch)
+                        return Attempt(trial, mismatch)
                     telling |= claim.telling
                     blind |= claim.blind
         except NotApplicable as reason:
-            return Result(trial, not_applicable=str(reason))
+            return Attempt(trial, not_applicable=str(reason))
         except SubjectError as error:
             accepted = trial
             for kind in setting.refuses:
@@ -75,5 +75,5 @@ class Check:
                 accepted = accepted.but(hyper=usual)
             if accepted.key != trial.key:
                 return self.attempt(setting, accepted, arithmetic)
-            return Result(trial, Mismatch(Failure(str(error), "library"), step=error.steps + 1))
-        return Result(trial, telling=telling and not blind, blind=blind)
+            return Attempt(trial, Mismatch(Failure(str(error), "library"), step=error.steps + 1))
+        return Attempt(trial, telling=telling and not blind, blind=blind)

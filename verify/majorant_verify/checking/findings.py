@@ -10,9 +10,9 @@ from majorant_verify.checking.checks import preconditioner
 from majorant_verify.checking.claims import Mismatch, working_dtype
 from majorant_verify.checking.trial import Trial
 from majorant_verify.reporting import display
-from majorant_verify.reporting.report import Counterexample, LawResult, Verdict
 from majorant_verify.reporting.summary import Evidence
 from majorant_verify.reporting.text import printable
+from majorant_verify.results import Counterexample, Result, Verdict
 
 _ANSWERS = {Verdict.HOLDS: True, Verdict.REFUTED: False, Verdict.VIOLATED: False}
 _SHOWN_TENSORS = 4
@@ -89,7 +89,7 @@ class CheckReport:
     settings: str = ""
     matches: str | None = None
     """The known rule and variant that short runs agree with, if any."""
-    results: list[LawResult] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     """Every counterexample, be it a failure or a fact about the method."""
     warnings: list[str] = field(default_factory=list)
@@ -145,7 +145,7 @@ class CheckReport:
         return [*self.warnings, *self._rule(), *self._theorems()]
 
     @staticmethod
-    def row(result: LawResult) -> str:
+    def row(result: Result) -> str:
         count = f"{result.cases} case{'s' * (result.cases != 1)}"
         count += f", {result.undecided} of them undecided" * bool(result.undecided)
         detail = count if result.found or not result.reason else result.reason

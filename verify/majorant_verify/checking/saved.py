@@ -6,16 +6,16 @@ import json
 from pathlib import Path
 from typing import Any
 
-from majorant_verify import casefile
+from majorant_verify import InputError, casefile
 from majorant_verify.checking.catalogue import CHECKS
 from majorant_verify.checking.definition import Check
 from majorant_verify.checking.findings import Finding
 from majorant_verify.checking.scripts import literal
 from majorant_verify.checking.setting import Setting, dtype_names, kind_names
 from majorant_verify.checking.trial import Trial
-from majorant_verify.errors import InputError
 from majorant_verify.law import Case
-from majorant_verify.reporting.report import Counterexample, write_atomically
+from majorant_verify.reporting.report import write_atomically
+from majorant_verify.results import Counterexample
 from majorant_verify.rules.specs import RULES, OwnSpec, chosen
 from majorant_verify.subjects import addresses
 from majorant_verify.subjects.subject import USUAL, Subject

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from majorant_verify import InputError
 from majorant_verify.checking import probes
 from majorant_verify.checking.draws import Draws
 from majorant_verify.checking.trial import DEFAULT_DTYPES, DTYPES, KINDS, make_known
-from majorant_verify.errors import InputError
 from majorant_verify.rules.specs import Spec
 from majorant_verify.subjects.subject import Subject
 

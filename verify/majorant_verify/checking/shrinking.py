@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from majorant_verify.checking.definition import Result
+from majorant_verify.checking.definition import Attempt
 from majorant_verify.checking.trial import Tensor, Trial, representable
 from majorant_verify.subjects.subject import USUAL
 
@@ -16,18 +16,18 @@ _SIMPLIFIED = 24
 """Numbers are simplified one at a time when there are at most this many."""
 _SIMPLEST = {"lr": [1.0], "eps": [1.0], "weight_decay": [0.0, 1.0]}
 
-Move = Callable[[Result], Iterator[Trial]]
+Move = Callable[[Attempt], Iterator[Trial]]
 
 
 def shrunk(
-    found: Result, attempt: Callable[[Trial], Result], tunable: bool, seconds: float
-) -> Result:
+    found: Attempt, attempt: Callable[[Trial], Attempt], tunable: bool, seconds: float
+) -> Attempt:
     """The result fails in the same way: with the same exception, or with none."""
     assert found.mismatch is not None
     exception, deadline = found.mismatch.failure.exception, time.process_time() + seconds
     tried = {found.trial.key}
 
-    def improved(move: Move) -> Result | None:
+    def improved(move: Move) -> Attempt | None:
         for trial in move(found):
             if time.process_time() > deadline:
                 break
@@ -49,7 +49,7 @@ def shrunk(
             return found
 
 
-def _earlier_end(found: Result) -> Iterator[Trial]:
+def _earlier_end(found: Attempt) -> Iterator[Trial]:
     trial, step = found.trial, found.mismatch and found.mismatch.step
     if step and step < trial.steps:
         yield trial.but(steps=step)
@@ -58,12 +58,12 @@ def _earlier_end(found: Result) -> Iterator[Trial]:
         yield trial.but(gradients=trial.gradients[trial.rows], head=0, rates=rates)
 
 
-def _one_element(found: Result) -> Iterator[Trial]:
+def _one_element(found: Attempt) -> Iterator[Trial]:
     if found.mismatch and found.mismatch.column is not None and found.trial.elements > 1:
         yield _with_columns(found.trial, [found.mismatch.column]).but(tensors=(Tensor((1,)),))
 
 
-def _fewer_tensors(found: Result) -> Iterator[Trial]:
+def _fewer_tensors(found: Attempt) -> Iterator[Trial]:
     tensors = found.trial.tensors
     for kept in _subsets(len(tensors)):
         yield found.trial.but(tensors=tuple(tensors[i] for i in kept))
@@ -71,7 +71,7 @@ def _fewer_tensors(found: Result) -> Iterator[Trial]:
         yield found.trial.but(tensors=(Tensor((1,)),) * len(tensors))
 
 
-def _fewer_columns(found: Result) -> Iterator[Trial]:
+def _fewer_columns(found: Attempt) -> Iterator[Trial]:
     trial, width = found.trial, len(found.trial.start)
     column = (found.mismatch.column or 0) if found.mismatch else 0
     others = [other for other in range(width) if other != column]
@@ -87,7 +87,7 @@ def _with_columns(trial: Trial, columns: list[int]) -> Trial:
     return trial.but(tensors=tensors, **numbers)
 
 
-def _smaller_shapes(found: Result) -> Iterator[Trial]:
+def _smaller_shapes(found: Attempt) -> Iterator[Trial]:
     trial = found.trial
     for number, tensor in enumerate(trial.tensors[:_SIMPLIFIED]):
         shape, size = tensor.shape, tensor.size
@@ -115,7 +115,7 @@ def _with_tensor(trial: Trial, number: int, tensor: Tensor) -> Trial:
     return trial.but(tensors=(*trial.tensors[:number], tensor, *trial.tensors[number + 1 :]))
 
 
-def _plainer(found: Result) -> Iterator[Trial]:
+def _plainer(found: Attempt) -> Iterator[Trial]:
     trial = found.trial
     yield trial.but(reuse=False)
     yield trial.but(rates=None)
@@ -124,7 +124,7 @@ def _plainer(found: Result) -> Iterator[Trial]:
             yield _with_tensor(trial, number, plainer)
 
 
-def _fewer_steps(found: Result) -> Iterator[Trial]:
+def _fewer_steps(found: Attempt) -> Iterator[Trial]:
     trial, rows = found.trial, len(found.trial.gradients)
     if rows != trial.steps:
         for steps in (1, 2, 3, 8, trial.steps // 2):
@@ -152,7 +152,7 @@ def _subsets(length: int) -> Iterator[list[int]]:
         blocks *= 2
 
 
-def _simpler_hyper(found: Result) -> Iterator[Trial]:
+def _simpler_hyper(found: Attempt) -> Iterator[Trial]:
     trial = found.trial
     for name, value in trial.hyper.items():
         if name not in USUAL:
@@ -166,7 +166,7 @@ def _simpler_hyper(found: Result) -> Iterator[Trial]:
                 yield trial.but(hyper=trial.hyper | {name: simpler})
 
 
-def _simpler_numbers(found: Result) -> Iterator[Trial]:
+def _simpler_numbers(found: Attempt) -> Iterator[Trial]:
     trial = found.trial
     yield trial.but(start=np.zeros_like(trial.start))
     for name in ("gradients", "start", "rates"):

@@ -8,8 +8,8 @@ from majorant_verify.checking.findings import CheckReport
 from majorant_verify.checking.scripts import literal
 from majorant_verify.checking.setting import LARGE, Setting
 from majorant_verify.checking.trial import DEFAULT_DTYPES
-from majorant_verify.reporting.report import Verdict
 from majorant_verify.reporting.summary import Entry, Summary
+from majorant_verify.results import Verdict
 from majorant_verify.rules.specs import RULES
 
 _UNNAMED = "MODULE:NAME"

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from majorant_verify import InputError
 from majorant_verify.commands.common import (
     Assignments,
     Library,
@@ -15,7 +16,6 @@ from majorant_verify.commands.common import (
     interruptible,
     parse_options,
 )
-from majorant_verify.errors import InputError
 
 _SIZES = "small, large, many, or your tensors, as in 1e6 or '12*768x3072,768'."
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from majorant_verify.errors import InputError
+from majorant_verify import InputError
 from majorant_verify.reporting.text import printable
 
 INTERRUPTED = 130

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from majorant_verify import InputError
 from majorant_verify.commands.common import (
     Assignments,
     Backend,
@@ -12,7 +13,6 @@ from majorant_verify.commands.common import (
     import_from_here,
     parse_options,
 )
-from majorant_verify.errors import InputError
 
 
 def replay(
@@ -27,13 +27,14 @@ def replay(
     backend_name: Backend = BackendName.numpy,
 ) -> None:
     """Evaluate a saved counterexample against the code as it is now."""
-    from majorant_verify import backend, casefile
+    from majorant_verify import casefile
     from majorant_verify.checking import saved
     from majorant_verify.checking.checker import replayed
-    from majorant_verify.judge import judge
     from majorant_verify.law import all_laws
     from majorant_verify.reporting import display
-    from majorant_verify.reporting.report import Verdict
+    from majorant_verify.results import Verdict
+    from majorant_verify.subjects import backend
+    from majorant_verify.verifying.judge import judge
 
     console = display.new_console()
     law_id, case = casefile.load(file)

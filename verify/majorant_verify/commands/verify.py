@@ -11,8 +11,8 @@ from typing import Annotated
 
 import typer
 
+from majorant_verify import InputError
 from majorant_verify.commands.common import Backend, BackendName, Seed, exit_with, interruptible
-from majorant_verify.errors import InputError
 
 RUNS = Path("reports", "runs")
 
@@ -59,12 +59,12 @@ def verify(
         raise InputError("--scheduler needs an address, such as tcp://HOST:8786")
     until = time.time() + 60 * (minutes or math.inf)
 
-    from majorant_verify import backend
-    from majorant_verify.realdata import default_dataset, read_libsvm
     from majorant_verify.reporting import display
     from majorant_verify.reporting.report import Report
+    from majorant_verify.subjects import backend
     from majorant_verify.verifying import api as verifying
     from majorant_verify.verifying import runner
+    from majorant_verify.verifying.realdata import default_dataset, read_libsvm
     from majorant_verify.verifying.recording import Recording, Topic
     from majorant_verify.verifying.search import PROFILES
     from majorant_verify.workers import cluster, processes

@@ -12,12 +12,11 @@ from rich.console import Console
 from rich.table import Table
 from scipy import sparse
 
-from majorant_verify.judge import CAUSES, Failure
-from majorant_verify.law import Case, Law
-from majorant_verify.realdata import Dataset
-from majorant_verify.reporting.report import LawResult, Report, Verdict
+from majorant_verify.law import Case, Dataset, Law
+from majorant_verify.reporting.report import Report
 from majorant_verify.reporting.summary import counted
 from majorant_verify.reporting.text import printable
+from majorant_verify.results import CAUSES, Failure, Result, Verdict
 
 _COLOURS = {Verdict.HOLDS: "green", Verdict.REFUTED: "green"}
 _COLOURS |= {Verdict.SKIPPED: "yellow", Verdict.NOT_APPLICABLE: "yellow"}
@@ -78,7 +77,7 @@ def show_summary(console: Console, report: Report, folder: Path) -> None:
 
 
 def closing(
-    ok: bool, complete: bool, results: list[LawResult], seed: int, folder: Path | None
+    ok: bool, complete: bool, results: list[Result], seed: int, folder: Path | None
 ) -> list[str]:
     """The last lines of `verify` and of `check`."""
     headline = "PASSED" if ok else "FAILED" if complete else "INTERRUPTED"
@@ -103,7 +102,7 @@ def indented(text: str) -> str:
     return textwrap.indent(printable(text), "  ")
 
 
-def colour(result: LawResult) -> str | None:
+def colour(result: Result) -> str | None:
     return None if result.passed else _COLOURS.get(result.verdict, "red")
 
 

@@ -13,7 +13,7 @@ from functools import wraps
 from pathlib import Path
 from typing import NamedTuple
 
-from majorant_verify.errors import InputError
+from majorant_verify import InputError
 
 
 class Output(NamedTuple):

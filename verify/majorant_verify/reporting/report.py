@@ -2,69 +2,19 @@
 
 import json
 import platform
-from dataclasses import dataclass, field, fields
-from enum import StrEnum
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from majorant_verify.judge import Failure
-from majorant_verify.law import Case, Law
 from majorant_verify.reporting.folders import write_together
+from majorant_verify.results import Result, Verdict
 
 FORMAT = 1
 
 _PACKAGES = ("majorant", "numpy", "scipy", "numba", "hypothesis", "mpmath", "cvxpy", "scikit-learn")
-
-
-class Verdict(StrEnum):
-    HOLDS = "holds"
-    VIOLATED = "violated"
-    REFUTED = "refuted"
-    UNDECIDED = "undecided"
-    NOT_APPLICABLE = "not-applicable"
-    SKIPPED = "skipped"
-
-    @staticmethod
-    def of_failure(law: Law, failure: Failure) -> "Verdict":
-        """A false claim is refuted only by a case that the oracles confirm."""
-        return Verdict.REFUTED if law.false and failure.cause == "statement" else Verdict.VIOLATED
-
-
-@dataclass(frozen=True)
-class Counterexample:
-    case: Case
-    failure: Failure
-
-
-@dataclass
-class LawResult:
-    id: str
-    verdict: Verdict
-    reason: str = ""
-    cases: int = 0
-    real_cases: int = 0
-    nontrivial: int = 0
-    undecided: int = 0
-    not_applicable: int = 0
-    cleared: int = 0
-    tightness: float | None = None
-    tolerance_used: float = 0.0
-    digest: str = ""
-    seconds: float = 0.0
-    counterexample: str | None = None
-    """The path of the saved `found`, relative to the report."""
-    found: Counterexample | None = None
-
-    @property
-    def passed(self) -> bool:
-        return self.verdict in (Verdict.HOLDS, Verdict.REFUTED)
-
-    def record(self) -> dict[str, Any]:
-        """Its entry in `report.json`."""
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "found"}
 
 
 @dataclass
@@ -73,13 +23,13 @@ class Report:
     profile: str
     data: str
     allow_skip: list[str]
-    laws: list[LawResult] = field(default_factory=list)
+    laws: list[Result] = field(default_factory=list)
     complete: bool = False
     backend: str = "numpy"
     minutes: float | None = None
 
     @property
-    def failed(self) -> list[LawResult]:
+    def failed(self) -> list[Result]:
         return [law for law in self.laws if not (law.passed or self.may_skip(law))]
 
     @property
@@ -99,7 +49,7 @@ class Report:
             "laws": [law.record() for law in self.laws],
         }
 
-    def may_skip(self, law: LawResult) -> bool:
+    def may_skip(self, law: Result) -> bool:
         allowed = any(fnmatchcase(law.id, pattern) for pattern in self.allow_skip)
         return law.verdict is Verdict.SKIPPED and allowed
 

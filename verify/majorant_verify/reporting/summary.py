@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 
-from majorant_verify.reporting.report import Counterexample, LawResult
+from majorant_verify.results import Counterexample, Result
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Entry:
 
     id: str
     statement: str
-    result: LawResult | None
+    result: Result | None
     """None until it has something to say."""
     hypotheses: str = ""
     finished: bool = True

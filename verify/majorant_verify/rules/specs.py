@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from majorant_verify import InputError
 from majorant_verify.checking.claims import rounded_to
-from majorant_verify.errors import InputError
 from majorant_verify.law import NotApplicable
 from majorant_verify.oracles.steps import Reference, Update
 from majorant_verify.rules.formulas import Number, State, number

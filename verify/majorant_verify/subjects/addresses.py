@@ -13,7 +13,7 @@ from pathlib import Path
 from symtable import symtable
 from typing import Any
 
-from majorant_verify.errors import InputError
+from majorant_verify import InputError
 
 _EXTRAS = {"torch": "torch", "optax": "optax", "jax": "optax"}
 _OPTIMIZER_MODULES = ("torch.optim", "optax", "majorant")

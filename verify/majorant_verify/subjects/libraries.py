@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from majorant_verify.errors import InputError
+from majorant_verify import InputError
 from majorant_verify.subjects.views import GUARD, LAYOUTS, Arrays, Placement
 from majorant_verify.tolerance import Array
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from majorant_verify.errors import InputError
+from majorant_verify import InputError
 from majorant_verify.subjects import addresses
 from majorant_verify.subjects.libraries import LIBRARIES, Stepper, is_transformation
 from majorant_verify.subjects.stages import built_with

@@ -9,11 +9,11 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from majorant_verify import InputError
 from majorant_verify.checking.api import prepared
-from majorant_verify.errors import InputError
 from majorant_verify.law import Law, all_laws
-from majorant_verify.reporting.report import LawResult
 from majorant_verify.reporting.summary import Evidence
+from majorant_verify.results import Result
 from majorant_verify.verifying import runner
 from majorant_verify.verifying.recording import Recording, Topic
 
@@ -62,7 +62,7 @@ def search(
                 )
 
 
-def past_32_bits(seed: int, folder: Path) -> tuple[LawResult, Evidence | None]:
+def past_32_bits(seed: int, folder: Path) -> tuple[Result, Evidence | None]:
     """The result of `LARGE`. Its findings have a folder of their own."""
     options: dict[str, Any] = {"options": {"track": True}, "large": True, "checks": "large"}
     checker, checks = prepared(

@@ -11,8 +11,9 @@ from majorant_verify.law import Law
 from majorant_verify.reporting import display
 from majorant_verify.reporting.folders import writing
 from majorant_verify.reporting.publish import publish
-from majorant_verify.reporting.report import LawResult, Report, versions
+from majorant_verify.reporting.report import Report, versions
 from majorant_verify.reporting.summary import Entry, Evidence, Summary
+from majorant_verify.results import Result
 
 _SECONDS_BETWEEN_COUNTS = 5
 
@@ -34,12 +35,12 @@ class Recording:
 
     def __init__(self, report: Report, topics: Sequence[Topic], folder: Path, rerun: str) -> None:
         self.report, self._topics, self._folder, self._rerun = report, topics, folder, rerun
-        self._latest: dict[str, LawResult] = {}
+        self._latest: dict[str, Result] = {}
         self._evidence: dict[str, Evidence] = {}
         self.finished: set[str] = set()
         self.save()
 
-    def add(self, result: LawResult, final: bool = True, evidence: Evidence | None = None) -> None:
+    def add(self, result: Result, final: bool = True, evidence: Evidence | None = None) -> None:
         if result.found:
             result, evidence = self._keep_counterexample(result)
         self._latest[result.id] = result
@@ -74,7 +75,7 @@ class Recording:
             topic.id, topic.statement, result, topic.hypotheses, finished, excused, evidence
         )
 
-    def _keep_counterexample(self, result: LawResult) -> tuple[LawResult, Evidence]:
+    def _keep_counterexample(self, result: Result) -> tuple[Result, Evidence]:
         found, evidence = result.found, self._evidence.get(result.id)
         assert found is not None
         # Named by its content, so that a later run into this folder overwrites no case.

@@ -11,12 +11,11 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
-from majorant_verify.law import Law
-from majorant_verify.realdata import Dataset
-from majorant_verify.reporting.report import LawResult, Verdict
-from majorant_verify.tally import Batch, Tally
+from majorant_verify.law import Dataset, Law
+from majorant_verify.results import Result, Verdict
 from majorant_verify.verifying.search import PROFILES, Profile
-from majorant_verify.workers.worker import Unit
+from majorant_verify.verifying.tally import Batch, Tally
+from majorant_verify.verifying.units import Unit
 
 GRACE_SECONDS = 60
 """How long after the end a unit may still come back. One case may have kernels to compile."""
@@ -67,7 +66,7 @@ class Plan:
 
 
 class Update(NamedTuple):
-    result: LawResult
+    result: Result
     final: bool
 
 

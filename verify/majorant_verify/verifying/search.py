@@ -15,11 +15,10 @@ from hypothesis import HealthCheck, Phase, Verbosity
 
 from majorant_verify import casefile
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.judge import Outcome, evaluate, judge
-from majorant_verify.law import Case, Law, Search
-from majorant_verify.realdata import Dataset
-from majorant_verify.reporting.report import Counterexample, LawResult, Verdict
-from majorant_verify.tally import Batch, Tally
+from majorant_verify.law import Case, Dataset, Law, Search
+from majorant_verify.results import Counterexample, Outcome, Result, Verdict
+from majorant_verify.verifying.judge import evaluate, judge
+from majorant_verify.verifying.tally import Batch, Tally
 from majorant_verify.verifying.trim import trimmed
 
 # Hypothesis repeats some cases and others do not apply, so a search runs until enough count.
@@ -48,7 +47,7 @@ class Profile:
 PROFILES = {"quick": Profile(150, 40), "release": Profile(1000, 200), "deep": Profile(20000, 4000)}
 
 
-def check_law(law: Law, profile: Profile, seed: int, data: Dataset | None) -> LawResult:
+def check_law(law: Law, profile: Profile, seed: int, data: Dataset | None) -> Result:
     tally = Tally(law, profile.total(law))
     tally.add(search_law(law, profile, str(seed), data))
     return tally.result()

@@ -17,9 +17,9 @@ from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any
 
-from majorant_verify.errors import InputError
-from majorant_verify.tally import Batch
-from majorant_verify.workers.worker import PACKAGES, Unit, work
+from majorant_verify import InputError
+from majorant_verify.verifying.tally import Batch
+from majorant_verify.verifying.units import PACKAGES, Unit, work
 
 CONNECT_SECONDS = 10
 WAIT_FOR_WORKERS_SECONDS = 30

@@ -15,8 +15,8 @@ from contextlib import closing, contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from majorant_verify.tally import Batch
-from majorant_verify.workers.worker import Unit, work
+from majorant_verify.verifying.tally import Batch
+from majorant_verify.verifying.units import Unit, work
 
 _CONTEXT = multiprocessing.get_context("spawn")
 

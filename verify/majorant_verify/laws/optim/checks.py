@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from majorant_verify import backend
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.checking.catalogue import CHECKS
 from majorant_verify.checking.definition import Check
@@ -15,6 +14,7 @@ from majorant_verify.checking.trial import Trial
 from majorant_verify.law import Case, Search, Sides, law
 from majorant_verify.laws.optim.trajectory import OPTIMIZERS
 from majorant_verify.rules.specs import RULES, chosen
+from majorant_verify.subjects import backend
 from majorant_verify.subjects.subject import Subject
 
 _SHARES = {"reference": 0.4, "sizes": 0.15, "layout": 0.15, "resume": 0.1, "long": 0.02}

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.laws.optim.trajectory import IN_RANGE
 from majorant_verify.laws.optim.walk import DENSE
 from majorant_verify.oracles import matrices
 from majorant_verify.oracles.dense import DenseReference
+from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import RESOLVED, Array, Rounded, allowance, stack
 
 _METHODS = cases.methods(tuple(DENSE)).map(

@@ -9,10 +9,10 @@ import majorant as mj
 import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, Search, Sides, law
 from majorant_verify.laws.svm.fits import none_of
 from majorant_verify.oracles.domains import Ball, Box
+from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import Array
 
 

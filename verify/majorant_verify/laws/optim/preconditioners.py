@@ -11,12 +11,12 @@ import majorant as mj
 import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, Undecided, law
 from majorant_verify.laws.optim.trajectory import IN_RANGE
 from majorant_verify.laws.optim.walk import Walk
 from majorant_verify.oracles import convex, matrices
 from majorant_verify.oracles.dense import DenseReference
+from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import SAFETY, Array, Rounded, stack
 
 

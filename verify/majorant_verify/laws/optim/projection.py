@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import majorant as mj
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
+from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import Array, Rounded
 
 

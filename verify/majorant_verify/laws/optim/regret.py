@@ -10,12 +10,11 @@ import majorant as mj
 import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.backend import on_backend
-from majorant_verify.law import Case, Comparison, Search, Sides, law
+from majorant_verify.law import Case, Comparison, Dataset, Search, Sides, law
 from majorant_verify.laws.optim.promises import Promises, radius_of, regret_bounds, terms_of
 from majorant_verify.laws.optim.walk import follow, never_falls
 from majorant_verify.oracles import bounds, matrices
-from majorant_verify.realdata import Dataset
+from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import Array, lengths
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 import majorant as mj
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.backend import on_backend
 from majorant_verify.law import NotApplicable
 from majorant_verify.laws.optim.storage import Storage
 from majorant_verify.oracles import matrices
 from majorant_verify.oracles.steps import Reference
+from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import Array, Rounded, stack
 
 OPTIMIZERS: dict[str, Any] = {

@@ -9,11 +9,11 @@ import majorant as mj
 import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic, MalformedResult
-from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, Search, Sides, law
 from majorant_verify.laws.optim import trajectory
 from majorant_verify.laws.optim.walk import DENSE, follow, monotone_trace
 from majorant_verify.oracles import matrices
+from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import SAFETY, Array, Rounded, for_copies, stack
 
 

@@ -12,12 +12,12 @@ import numpy as np
 
 import majorant as mj
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.backend import on_backend
 from majorant_verify.law import NotApplicable
 from majorant_verify.laws.optim.trajectory import IN_RANGE, OPTIMIZERS
 from majorant_verify.oracles import domains, matrices
 from majorant_verify.oracles.dense import DenseReference, Move
 from majorant_verify.oracles.steps import Reference
+from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import SAFETY, Array, Rounded, stack
 
 DENSE: dict[str, Any] = {

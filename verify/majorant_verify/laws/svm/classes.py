@@ -9,7 +9,6 @@ from scipy import sparse
 import majorant as mj
 import majorant_strategies as ms
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.laws.svm.certificates import claimed_minimum, dual_bound, less_gap
 from majorant_verify.laws.svm.fits import (
@@ -25,6 +24,7 @@ from majorant_verify.laws.svm.fits import (
 )
 from majorant_verify.laws.svm.problems import DELTAS, class_cases
 from majorant_verify.oracles.svm import Svm, one_against_rest
+from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import SAFETY, Array, stack
 
 

@@ -10,9 +10,9 @@ from scipy import sparse
 import majorant as mj
 from majorant._arrays import to_host
 from majorant_verify.arithmetic import Arithmetic, MalformedResult
-from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, NotApplicable, Sides
 from majorant_verify.oracles.svm import Point, Svm, balancing_factors
+from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import SAFETY, Array, Rounded
 
 

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import majorant_strategies as ms
-from majorant_verify.law import Case
-from majorant_verify.realdata import Dataset
+from majorant_verify.law import Case, Dataset
 
 DELTAS = st.sampled_from([0.0, -1.0, 0.5]) | st.floats(-4, 0.99)
 

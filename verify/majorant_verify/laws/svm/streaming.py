@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 import majorant as mj
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.backend import on_backend
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.laws.svm.fits import as_dense, costs_of, library_options, none_of, predictions
 from majorant_verify.laws.svm.problems import DELTAS, class_cases
 from majorant_verify.oracles.streaming import OnAKink, StreamingReference
 from majorant_verify.oracles.svm import one_against_rest
+from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import Array
 
 

@@ -10,12 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import sparse
 
-from majorant_verify.judge import Excerpt, Failure
 from majorant_verify.law import Case
 from majorant_verify.oracles import matrices
 from majorant_verify.reporting.pages.figures import BLUE, GREY, RED, image, label, new_figure
 from majorant_verify.reporting.pages.notation import typeset
-from majorant_verify.reporting.report import Counterexample
+from majorant_verify.results import Counterexample, Excerpt, Failure
 from majorant_verify.tolerance import Array, Rounded
 
 _MOST_LINES, _MOST_POINTS, _MOST_MARKERS = 4, 500, 30

@@ -7,9 +7,8 @@ from itertools import compress
 
 import numpy as np
 
-from majorant_verify.judge import Outcome
 from majorant_verify.law import Law
-from majorant_verify.reporting.report import Counterexample, LawResult, Verdict
+from majorant_verify.results import Counterexample, Outcome, Result, Verdict
 from majorant_verify.tolerance import enough
 
 MOST_UNDECIDED = 0.01
@@ -38,7 +37,7 @@ class Tally:
 
     def __init__(self, law: Law, wanted: int) -> None:
         self._law, self._wanted = law, wanted
-        self._sums = LawResult(law.id, Verdict.UNDECIDED)
+        self._sums = Result(law.id, Verdict.UNDECIDED)
         self._seen, self._digest = _Seen(), hashlib.sha256()
         self._failing, self._covered = 0, False
         self._reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -66,7 +65,7 @@ class Tally:
         ):
             sums.found = batch.found
 
-    def result(self) -> LawResult:
+    def result(self) -> Result:
         verdict, reason = self._verdict()
         digest = self._digest.hexdigest()[:16]
         return replace(self._sums, verdict=verdict, reason=reason, digest=digest)

@@ -16,12 +16,11 @@ from hypothesis import find, settings, strategies
 from hypothesis.configuration import set_hypothesis_home_dir
 from threadpoolctl import threadpool_limits
 
-from majorant_verify import backend
-from majorant_verify.law import all_laws
-from majorant_verify.realdata import Dataset
-from majorant_verify.reporting.report import Verdict
-from majorant_verify.tally import Batch
+from majorant_verify.law import Dataset, all_laws
+from majorant_verify.results import Verdict
+from majorant_verify.subjects import backend
 from majorant_verify.verifying.search import Profile, search_law
+from majorant_verify.verifying.tally import Batch
 
 PACKAGES = ("majorant", "majorant_strategies", "majorant_verify")
 

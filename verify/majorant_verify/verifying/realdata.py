@@ -1,26 +1,15 @@
 """The real data that the pathwise laws run on."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from majorant_verify.errors import InputError
-from majorant_verify.tolerance import Array
+from majorant_verify import InputError
+from majorant_verify.law import Dataset
 
 # Gradients are also taken in float32, where their squares have to stay finite.
 _LARGEST_VALUE = 1e15
-
-
-@dataclass(frozen=True)
-class Dataset:
-    name: str
-    X: Any
-    """A CSR array."""
-    y: Array
-    """−1.0 or 1.0."""
 
 
 def default_dataset() -> Dataset:

@@ -16,7 +16,7 @@ from numpy.lib.array_utils import byte_bounds
 from scipy import sparse
 
 from majorant._arrays import to_host
-from majorant_verify.errors import InputError
+from majorant_verify import InputError
 from majorant_verify.tolerance import Array
 
 # The methods whose first argument is data.

@@ -1,81 +1,16 @@
 """Decides one case of one law."""
 
 import traceback
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 import majorant
 from majorant_verify.arithmetic import Arithmetic, MalformedResult
 from majorant_verify.law import Case, Comparison, Law, NotApplicable, Undecided
+from majorant_verify.results import Excerpt, Failure, Outcome
 from majorant_verify.tolerance import RESOLVED, Array, stands_out
-
-CAUSES = {
-    "statement": "It also fails with the oracles in 50-digit arithmetic: the statement is false.",
-    "implementation": "Rounding does not explain it in 50-digit arithmetic: the code is wrong.",
-    "unsteady": "A second call gave another result: the code is wrong, and not repeatable.",
-    "library": "The library raised an exception, or returned something malformed.",
-    "harness": "The law itself raised an exception: it, or the case, is malformed.",
-}
-
-
-_EXCERPT_REACH = 20
-
-
-@dataclass(frozen=True)
-class Excerpt:
-    """The sides of a comparison around the place where it failed, for a plot."""
-
-    axis: str
-    places: Array
-    failing: int
-    left: Array
-    right: Array
-    allowed: Array
-
-    @classmethod
-    def around(cls, axis: str, index: int, left: Array, right: Array, allowed: Array) -> "Excerpt":
-        kept = np.arange(max(index - _EXCERPT_REACH, 0), min(index + _EXCERPT_REACH, len(left)))
-        # A comparison has exact zeros where it says nothing.
-        kept = kept[np.any([left[kept], right[kept], allowed[kept]], axis=0)]
-        return cls(
-            axis,
-            kept + 1,
-            int(np.searchsorted(kept, index)),
-            left[kept],
-            right[kept],
-            allowed[kept],
-        )
-
-
-@dataclass(frozen=True)
-class Failure:
-    label: str
-    cause: str
-    left: float | None = None
-    relation: str | None = None
-    right: float | None = None
-    tolerance: float | None = None
-    excerpt: Excerpt | None = field(default=None, compare=False, repr=False)
-
-    @property
-    def exception(self) -> str | None:
-        """The name of the exception's type, if there was one."""
-        return self.label.partition(":")[0] if self.relation is None else None
-
-
-@dataclass(frozen=True)
-class Outcome:
-    status: Literal["holds", "fails", "undecided", "not-applicable"]
-    reason: str = ""
-    failure: Failure | None = None
-    nontrivial: bool = False
-    tightness: float | None = None
-    tolerance_used: float = 0.0
-    cleared: bool = False
-    """It failed in float64, and holds in 50 digits."""
 
 
 def judge(law: Law, case: Case) -> Outcome:
