@@ -29,7 +29,8 @@ class Ascent:
     def __init__(self, problem: Problem, data: HostRows, record: Record, alpha: Array) -> None:
         self._problem, self._data, self._record, self._alpha = problem, data, record, alpha
         self._random = np.random.default_rng(0)
-        self._penalty = _PENALTY * float(data.square_norms.mean()) or 1.0
+        penalty = _PENALTY * float(data.square_norms.mean()) or 1.0
+        self._penalty = penalty if problem.has_intercept else 0.0
         self._w, self._b = problem.dual_w(alpha), record.point.b
         self._imbalance = inner(alpha, problem.y)
 

@@ -30,6 +30,7 @@ class Condensed:
             np.r_[whole.lower[near], np.minimum(totals, 0)],
             np.r_[whole.upper[near], np.maximum(totals, 0)],
             whole.constant,
+            whole.has_intercept,
             data=data.subset(near, means),
         )
         self.alpha: Array = np.r_[alpha[near], totals]

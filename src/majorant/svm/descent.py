@@ -58,9 +58,10 @@ class Descent:
     def run(self, tol: float, max_steps: int, leash: float = np.inf) -> None:
         """Stop early once the margins have moved by `leash`."""
         record, start, idle_rounds = self.record, self._point.residuals, 0
+        has_intercept = self.problem.has_intercept
         trusted, noise = True, math.ulp(1.0) * math.sqrt(len(start))
         while (gap := record.gap) > tol and self.steps < max_steps and idle_rounds < _IDLE_ROUNDS:
-            imbalance = float((self.alpha * self.problem.y).sum())
+            imbalance = float((self.alpha * self.problem.y).sum()) if has_intercept else 0.0
             work, data = self._working_set(imbalance), self.problem.data
             few = len(work.rows) <= min(_KEPT * data.count, data.count - _LEFT_OUT)
             if few and trusted and isinstance(data, HostRows):
@@ -124,7 +125,8 @@ class Descent:
         lower, upper = problem.lower, problem.upper
         for radius in (self.radius, np.inf):
             rows = problem.unsettled(alpha, r, radius)
-            work = WorkingSet(rows, *(a[rows] for a in (problem.y, lower, upper, alpha, r)))
+            parts = (a[rows] for a in (problem.y, lower, upper, alpha, r))
+            work = WorkingSet(rows, *parts, has_intercept=problem.has_intercept)  # type: ignore[misc]
             falls = work.y * imbalance > 0
             room = np.where(falls, work.alpha - work.lower, work.upper - work.alpha)
             # If these rows cannot restore Σ α_i y_i = 0, the round has no minimum in b.

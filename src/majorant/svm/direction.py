@@ -25,14 +25,15 @@ _DAMPINGS = 10.0 ** np.arange(-15, 1, 3)
 
 
 def newton_direction(
-    data: Rows, free: Array, curvatures: Array, gradient_w: Array, gradient_b: float
+    data: Rows, free: Array, curvatures: Array, gradient_w: Array, gradient_b: float, centred: bool
 ) -> tuple[Array, float]:
     """Solve (diag(I, 0) + Σ c_i (x_i, 1)(x_i, 1)ᵀ)(dw, db) = −gradient over the free rows.
 
-    Eliminating db centres the rows on their weighted mean, and leaves I + Σ c_i x̄_i x̄_iᵀ.
+    Eliminating db centres the rows on their weighted mean, and leaves I + Σ c_i x̄_i x̄_iᵀ. A model
+    without an intercept is not `centred`.
     """
     total = float(curvatures.sum())
-    mean = data.combine(free, curvatures / total)
+    mean = data.combine(free, curvatures / total) if centred else np.zeros(data.features)
     right_side = gradient_b * mean - gradient_w
     order = min(len(free), data.features)
     entries = data.entries * len(free) / data.count

@@ -1,5 +1,10 @@
-"""The truncated hinge loss and its convex surrogates, as functions of the residuals 1 − u_i."""
+"""The truncated hinge loss and its convex surrogates, as functions of each row's excess.
 
+With two classes the excess is the residual 1 − u_i, capped at 1 − δ. With more it is the row's
+total hinge loss over all classes, capped at 2 − δ: a row that no class claims has lost 2 already.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,40 +13,48 @@ import numpy as np
 from majorant._checks import Array
 from majorant.svm.problem import Boxes, Solution
 
-# A margin this close to δ is a tie. A bare u < δ would let rounding choose, and can cycle.
+# An excess this close to the cap is a tie. A bare comparison would let rounding choose, and cycle.
 TIE = 1e-6
 
 
 @dataclass(frozen=True)
 class TruncatedLoss:
-    """Σ C_i·min([1 − u_i]₊, 1 − δ). Rows without cost are never outliers or ties."""
+    """Σ C_i·min([excess_i]₊, cap). Rows without cost are never outliers or ties."""
 
-    y: Array
+    signs: Sequence[Array]
+    """The y of each binary problem."""
     costs: Array
     delta: float
     cccp: bool = False
 
-    def value(self, residuals: Array) -> float:
-        return float((self.costs * np.clip(residuals, 0, self._cap)).sum())
+    def excess(self, at: Sequence[Solution]) -> Array:
+        if len(at) == 1:
+            return at[0].residuals
+        return sum((np.maximum(each.residuals, 0) for each in at), self._zeros)
 
-    def objective(self, at: Solution) -> float:
-        return at.regulariser + self.value(at.residuals)
+    def value(self, excess: Array) -> float:
+        return float((self.costs * np.clip(excess, 0, self._cap)).sum())
 
-    def outliers(self, residuals: Array) -> Array:
-        return (residuals > self._cap) & self._costly
+    def objective(self, at: Sequence[Solution]) -> float:
+        return sum(each.regulariser for each in at) + self.value(self.excess(at))
 
-    def ties(self, residuals: Array) -> Array:
-        return (residuals >= self._cap - TIE) & (residuals <= self._cap + TIE) & self._costly
+    def outliers(self, excess: Array) -> Array:
+        return (excess > self._cap) & self._costly
 
-    def clearance(self, residuals: Array) -> float:
-        """How near a margin comes to δ."""
-        return float(np.where(self._costly, abs(residuals - self._cap), np.inf).min())
+    def ties(self, excess: Array) -> Array:
+        return (excess >= self._cap - TIE) & (excess <= self._cap + TIE) & self._costly
 
-    def surrogate(self, outliers: Array) -> Boxes:
-        """It lies above the loss, and touches it wherever these are the outliers."""
-        dropped = self.costs * outliers
-        lower = -dropped if self.cccp else self._zeros
-        return Boxes(self.y, lower, self.costs - dropped, self._cap * float(dropped.sum()))
+    def clearance(self, excess: Array) -> float:
+        """How near an excess comes to the cap."""
+        return float(np.where(self._costly, abs(excess - self._cap), np.inf).min())
+
+    def surrogate(self, outliers: Array) -> list[Boxes]:
+        """Their sum lies above the loss, and touches it wherever these are the outliers."""
+        dropped, problems = self.costs * outliers, len(self.signs)
+        # A total has a kink for each class, so there is no one slope for CCCP to take.
+        lower = -dropped if self.cccp and problems == 1 else self._zeros
+        upper, constant = self.costs - dropped, self._cap * float(dropped.sum())
+        return [Boxes(y, lower, upper, constant / problems) for y in self.signs]
 
     @cached_property
     def _costly(self) -> Array:
@@ -53,4 +66,4 @@ class TruncatedLoss:
 
     @property
     def _cap(self) -> float:
-        return 1 - self.delta
+        return (1 if len(self.signs) == 1 else 2) - self.delta

@@ -29,6 +29,7 @@ class WorkingSet(NamedTuple):
     upper: Array
     alpha: Array
     residuals: Array
+    has_intercept: bool
 
 
 class Round(NamedTuple):
@@ -48,6 +49,7 @@ def run_round(
     imbalance: float,
     sigma: float,
     steps_left: int,
+    forcing: float = _FORCING,
 ) -> Round:
     """`dual_w` is Σ α_i y_i x_i and `imbalance` is Σ α_i y_i, over all rows."""
     rows, y, lower, upper = work.rows, work.y, work.lower, work.upper
@@ -64,15 +66,17 @@ def run_round(
             unclipped, alpha, work.alpha, change, step, y, lower, upper, penalties
         )
         gradient_w = gradient_w - data.combine(rows, pushes)
-        gradient_b -= float(pushes.sum())
+        gradient_b = gradient_b - float(pushes.sum()) if work.has_intercept else 0.0
         steepness = inner(gradient_w, gradient_w) + gradient_b**2 / typical_cost
-        if steps and steepness <= _FORCING * moved:
+        if steps and steepness <= forcing * moved:
             return Round(w, b, alpha, steps, finished=True)
         if steps == min(steps_left, _MAX_STEPS):
             return Round(w, b, alpha, steps, finished=False)
 
         if len(free):
-            dw, db = newton_direction(data, rows[free], penalties[free], gradient_w, gradient_b)
+            dw, db = newton_direction(
+                data, rows[free], penalties[free], gradient_w, gradient_b, work.has_intercept
+            )
         else:
             dw, db = -gradient_w, -gradient_b / (sigma * typical_cost)
         slope = inner(gradient_w, dw) + gradient_b * db

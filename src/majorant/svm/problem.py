@@ -4,11 +4,12 @@
     dual     Σ α_i − ½‖Σ α_i y_i x_i‖² + constant,   lower_i ≤ α_i ≤ upper_i,   Σ α_i y_i = 0
 
 The box [0, C] gives the hinge loss and [0, 0] drops the row. Every box contains zero. Only
-`value` includes the constant.
+`value` includes the constant. Without an intercept, b is 0 and Σ α_i y_i is free.
 """
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -48,6 +49,7 @@ class Boxes:
     lower: Array
     upper: Array
     constant: float = 0.0
+    has_intercept: bool = True
 
     @cached_property
     def widths(self) -> Array:
@@ -67,6 +69,8 @@ class Boxes:
 
     def balanced(self, alpha: Array) -> Array:
         """Make Σ α_i y_i zero, moving as little as possible off the bounds."""
+        if not self.has_intercept:
+            return alpha.copy()
         signed = alpha * self.y
         excess = float(signed.sum())
         room = np.minimum(alpha - self.lower, self.upper - alpha)
@@ -82,6 +86,8 @@ class Boxes:
 
     def best_intercept(self, b: float, residuals: Array, preferred: float, error: float) -> float:
         """Return the b that minimises the loss for this w, as near to `preferred` as possible."""
+        if not self.has_intercept:
+            return 0.0
         widths, live = self.widths, self.widths > 0
         flat = float(np.finfo(float).eps) * int(np.count_nonzero(live)) ** 0.5 * float(widths.sum())
         # The slope in b rises by the width of a box at each kink. It nearly always turns close
@@ -117,6 +123,35 @@ class Problem(Boxes):
 
     def dual_w(self, alpha: Array) -> Array:
         return self.data.combine(self.data.all, alpha * self.y)
+
+
+class Solver(Protocol):
+    @property
+    def tol(self) -> float: ...
+
+    @property
+    def largest_norm(self) -> float:
+        """max ‖x_i‖, or infinity if the surrogates may not be convex."""
+
+    def solve(self, boxes: Boxes, start: Solution, preferred: float) -> Solution:
+        """Minimise a surrogate to within `tol`, at a point that is no worse than `start`.
+
+        Of the intercepts that are best for its w, it takes the one nearest `preferred`.
+        """
+
+    def sharpen(self, boxes: Boxes, found: Solution, tol: float, preferred: float) -> Solution:
+        """Go on from a solution towards a smaller gap."""
+
+    def rough(self) -> "Solver | None":
+        """A looser solver, if the last digits of the gap take most of the time on this data."""
+
+    def start_at(self, y: Array, w: Array, intercept: float) -> Solution: ...
+
+    def guess(self, y: Array, costs: Array, exact: bool) -> Solution:
+        """A model that wrong labels do not collapse. It has no α and no gap."""
+
+    def distances(self, shares: Array) -> Array:
+        """How far each row is from the mean that gives the rows these shares."""
 
 
 def relative_gap(ceiling: float, floor: float) -> float:

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from majorant._arrays import beside
 from majorant._checks import Array
 from majorant.svm.ascent import Ascent
 from majorant.svm.descent import REACH, WARM_SIGMA, Descent, suitable_sigma, typical_move
+from majorant.svm.newton import WorkingSet, run_round
 from majorant.svm.passes import inner
 from majorant.svm.problem import Boxes, Problem, Solution
 from majorant.svm.record import Point, Record
@@ -22,6 +24,7 @@ _FEW_ROWS, _LONG_ROW = 50, 300
 _ROUGH_GAP, _ROUGH_ROWS = 1e-2, 5000
 _LOST_PULLS = 0.25
 _SHARPENING_STEPS = 100
+_BEND, _GUESSING_STEPS, _EXACT_GUESS, _ROUGH_GUESS = 2.0, 30, 1e-14, 1e-2
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class LinearSolver:
     data: Rows
     tol: float
     max_steps: int
+    has_intercept: bool = True
 
     @property
     def largest_norm(self) -> float:
@@ -47,12 +51,29 @@ class LinearSolver:
         return solve(self._problem(boxes), found, tol, steps, preferred, resumed=True)
 
     def rough(self) -> "LinearSolver | None":
-        """A looser solver, if the last digits of the gap take most of the time on this data."""
         large = _is_wide(self.data) or self.data.count > _ROUGH_ROWS
         return replace(self, tol=_ROUGH_GAP) if large and self.tol < _ROUGH_GAP else None
 
+    def guess(self, y: Array, costs: Array, exact: bool) -> Solution:
+        """The squared hinge, straight beyond a residual of `_BEND`, is one round from α = 0."""
+        rows, w = np.flatnonzero(costs), np.zeros(self.data.features)
+        if not exact and (sample := _sampled(rows, self.data)) is not None:
+            rows, costs = sample, _THINNING * costs
+        zeros, upper = np.zeros_like(rows, float), 2 * _BEND * costs[rows]
+        work = WorkingSet(rows, y[rows], zeros, upper, zeros, zeros + 1, self.has_intercept)
+        forcing = _EXACT_GUESS if exact else _ROUGH_GUESS
+        done = run_round(self.data, work, w, 0.0, w, 0.0, 1 / _BEND, _GUESSING_STEPS, forcing)
+        return self.start_at(y, done.w, done.b - inner(self.data.shift, done.w))
+
+    def distances(self, shares: Array) -> Array:
+        data = self.data
+        mean = data.combine(data.all, shares)
+        squares = data.square_norms - 2 * data.dot(data.all, mean) + inner(mean, mean)
+        return np.sqrt(np.maximum(squares, 0))  # type: ignore[no-any-return]
+
     def _problem(self, boxes: Boxes) -> Problem:
-        return Problem(boxes.y, boxes.lower, boxes.upper, boxes.constant, data=self.data)
+        parts = boxes.y, boxes.lower, boxes.upper, boxes.constant
+        return Problem(*parts, self.has_intercept, data=self.data)
 
 
 def solve(
@@ -71,7 +92,7 @@ def solve(
     # A constant model is optimal when one class is left, and a better start than a far-off one.
     pulling = problem.upper > 0
     for b in (1.0, -1.0):
-        if not (pulling & (y != b)).any():
+        if problem.has_intercept and not (pulling & (y != b)).any():
             return Record(problem, Point(0 * start.w, b, 1 - y * b)).solution(preferred, 0)
     shifted_intercept = start.intercept + inner(data.shift, start.w)
     record = Record(problem, Point(start.w, shifted_intercept, start.residuals))
@@ -126,14 +147,20 @@ def _is_wide(data: Rows) -> bool:
 
 def _from_a_sample(problem: Problem, data: HostRows, max_steps: int) -> Solution | None:
     """A rough solution of a tall problem, from a few of its rows at a higher cost."""
-    live = np.flatnonzero(problem.upper > problem.lower)
-    if len(live) < max(_TALL_ROWS, _TALL_RATIO * data.features):
+    if (rows := _sampled(np.flatnonzero(problem.upper > problem.lower), data)) is None:
         return None
-    rows = live[np.random.default_rng(len(live)).random(len(live)) < 1 / _THINNING]
     y, lower, upper = problem.y[rows], problem.lower[rows], problem.upper[rows]
-    solver = LinearSolver(data.subset(rows, np.empty((0, data.features))), _ROUGH_GAP, max_steps)
+    sample = data.subset(rows, np.empty((0, data.features)))
+    solver = LinearSolver(sample, _ROUGH_GAP, max_steps, problem.has_intercept)
     start = solver.start_at(y, np.zeros(data.features), 0.0)
     return solver.solve(Boxes(y, _THINNING * lower, _THINNING * upper), start, 0.0)
+
+
+def _sampled(rows: Array, data: Rows) -> Array | None:
+    if len(rows) < max(_TALL_ROWS, _TALL_RATIO * data.features):
+        return None
+    chosen = np.random.default_rng(len(rows)).random(len(rows)) < 1 / _THINNING
+    return rows[beside(rows, np.flatnonzero(chosen))]  # type: ignore[no-any-return]
 
 
 def _pulls(problem: Problem, residuals: Array) -> Array:

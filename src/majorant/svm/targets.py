@@ -1,16 +1,18 @@
 """Labels and weights, turned into the signs and costs of binary problems."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.multiclass import check_classification_targets
 
 from majorant import _checks
 from majorant._arrays import beside, on_device, to_host
 from majorant._checks import Array
+from majorant.svm.loss import TIE
+from majorant.svm.problem import Solution
 
 type ClassWeight = Mapping[Any, float] | str | None
 
@@ -24,13 +26,22 @@ class Targets:
     """The index of each row's class. It means nothing for a row without cost."""
     costs: Array
 
-    @property
-    def problems(self) -> range:
-        """Two classes make one problem. With more, each is set against the rest."""
-        return range(1 if len(self.classes) == 2 else len(self.classes))
+    @cached_property
+    def signs(self) -> list[Array]:
+        """Two classes make one problem, for the second. With more, each is set against the rest."""
+        positives = [1] if len(self.classes) == 2 else range(len(self.classes))
+        return [np.where(self.codes == code, 1.0, -1.0) for code in positives]
 
-    def signs(self, problem: int) -> Array:
-        return np.where(self.codes == (1 if len(self.classes) == 2 else problem), 1.0, -1.0)
+    def scores(self, at: Sequence[Solution]) -> Array:
+        return np.stack([y * (1 - each.residuals) for y, each in zip(self.signs, at, strict=True)])
+
+    def misclassified(self, at: Sequence[Solution]) -> Array:
+        """The rows whose own class is clearly behind another."""
+        if len(at) == 1:
+            return at[0].residuals > 1 + TIE
+        scores = self.scores(at)
+        own = np.where(np.stack(self.signs) > 0, scores, 0).sum(axis=0)
+        return scores.max(axis=0) > own + TIE  # type: ignore[no-any-return]
 
     def beside(self, like: object) -> "Targets":
         return Targets(self.classes, beside(like, self.codes), beside(like, self.costs))
@@ -40,14 +51,10 @@ def read_targets(
     y: Array, C: float, sample_weight: ArrayLike | None, class_weight: ClassWeight
 ) -> Targets:
     """A class without any weight is left out, just as if its rows were."""
-    if not on_device(y):
-        check_classification_targets(y)
     classes = np.unique(y)
-    if on_device(y):  # Twice, or scikit-learn warns that most labels are unique.
-        check_classification_targets(np.tile(to_host(classes), 2))
     codes, classes = np.searchsorted(classes, y), to_host(classes)
     weights = sample_weights(sample_weight, len(y), like=y)
-    totals = _class_totals(codes, weights, len(classes))
+    totals = class_totals(codes, weights, len(classes))
     factors = class_weights(class_weight, classes, totals)
     present = (totals > 0) & (factors > 0)
     if present.sum() < 2:
@@ -57,7 +64,7 @@ def read_targets(
     return Targets(classes[present], beside(y, np.cumsum(present) - 1)[codes], costs)
 
 
-def _class_totals(codes: Array, weights: Array, classes: int) -> Array:
+def class_totals(codes: Array, weights: Array, classes: int) -> Array:
     if not on_device(codes):
         return np.bincount(codes, weights)
     # There `bincount` adds in no fixed order, and a fit would not repeat.

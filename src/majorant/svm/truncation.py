@@ -1,9 +1,9 @@
 """The truncated-hinge SVM as a sequence of convex stages, run by `majorant.mm.minimize`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from majorant import mm
 from majorant._arrays import to_host
 from majorant._checks import Array
 from majorant.svm.loss import TruncatedLoss
-from majorant.svm.problem import Boxes, Solution
+from majorant.svm.problem import Boxes, Solution, Solver
 
 _SINGLE_TIE_MOVES = 8
 # A larger `tol` asks for speed and not for a proof. A smaller gap is lost in rounding.
@@ -19,60 +19,52 @@ _LARGEST_PROVING_GAP, _SMALLEST_GAP = 1e-6, 1e-15
 _SHARPENING = 100
 
 
-class Solver(Protocol):
-    @property
-    def tol(self) -> float: ...
-
-    @property
-    def largest_norm(self) -> float:
-        """max ‖x_i‖, or infinity if the surrogates may not be convex."""
-
-    def solve(self, boxes: Boxes, start: Solution, preferred: float) -> Solution:
-        """Minimise a surrogate to within `tol`, at a point that is no worse than `start`.
-
-        Of the intercepts that are best for its w, it takes the one nearest `preferred`.
-        """
-
-    def sharpen(self, boxes: Boxes, found: Solution, tol: float, preferred: float) -> Solution:
-        """Go on from a solution towards a smaller gap."""
-
-
 @dataclass(frozen=True)
 class Stage:
-    """One solved surrogate."""
+    """One solved surrogate. With more than two classes, one class's part of it."""
 
     outliers: Array
     """The mask of the rows that the surrogate treats as outliers."""
     solution: Solution
     """Its minimiser `w` and `intercept`, with `alpha`, its `value` and the relative `gap`."""
     objective: float
-    """The truncated objective F at that minimiser."""
+    """The truncated objective F after this stage, over all classes."""
     problem: int = 0
     """With more than two classes, the index of the class that is set against the rest."""
 
 
+class Solved(NamedTuple):
+    """A stage, with a solution for each binary problem."""
+
+    outliers: Array
+    solutions: Sequence[Solution]
+    objective: float
+
+
 class Truncation:
-    """Lowers F = ½‖w‖² + `loss`. A `rough` solver will do until a stage may be the last."""
+    """Lowers F = Σ ½‖w_k‖² + `loss`. A `rough` solver will do until a stage may be the last."""
 
     def __init__(
-        self,
-        loss: TruncatedLoss,
-        solver: Solver,
-        rough: Solver | None,
-        problem: int,
-        max_stages: int,
+        self, loss: TruncatedLoss, solver: Solver, rough: Solver | None, max_stages: int
     ) -> None:
-        self._loss, self._solver, self._problem, self._rough = loss, solver, problem, rough
-        self._max_stages = max_stages
+        self._loss, self._solver, self._rough, self._max_stages = loss, solver, rough, max_stages
         self._seen: set[bytes] = set()
 
     def run(
-        self, start: Solution, from_its_outliers: bool, on_stage: Callable[[Stage], object] | None
-    ) -> mm.Result[Stage]:
-        """The history holds F after each stage."""
-        first = self._solve(self._loss.outliers(start.residuals) & from_its_outliers, start)
-        if on_stage is not None:
-            on_stage(first)
+        self,
+        outliers: Array,
+        starts: Sequence[Solution],
+        intercepts: Sequence[float],
+        on_stage: Callable[[Stage], object] | None,
+    ) -> mm.Result[Solved]:
+        """The first stage has these outliers, and prefers these intercepts."""
+
+        def report(stage: Solved) -> None:
+            for problem, found in enumerate(stage.solutions):
+                if on_stage is not None:
+                    on_stage(Stage(stage.outliers, found, stage.objective, problem))
+
+        report(first := self._solve(outliers, starts, intercepts))
         return mm.minimize(
             lambda stage: stage.objective,
             self._majorize,
@@ -80,46 +72,47 @@ class Truncation:
             tol=None,
             max_steps=self._max_stages - 1,
             # A margin is a sum of terms that may be far larger than itself.
-            scale=float(self._loss.costs.sum() * first.solution.margin_error / np.finfo(float).eps),
-            on_step=on_stage,
+            scale=float(self._loss.costs.sum() * _error(first.solutions) / np.finfo(float).eps),
+            on_step=report,
         )
 
-    def is_local_minimum(self, stage: Stage) -> bool:
+    def is_local_minimum(self, stage: Solved) -> bool:
         """Around a fixed point without ties, F is the convex surrogate that it minimises."""
-        found = stage.solution
-        return self._seems_final(stage.outliers, found) and found.gap < self._proving_gap(found)
+        outliers, found, _ = stage
+        pairs = zip(found, self._proving_gaps(found), strict=True)
+        return self._seems_final(outliers, found) and all(each.gap < gap for each, gap in pairs)
 
-    def _seems_final(self, outliers: Array, found: Solution) -> bool:
-        return (
-            found.gap <= min(self._solver.tol, _LARGEST_PROVING_GAP)
-            and np.array_equal(self._loss.outliers(found.residuals), outliers)
-            and not self._loss.ties(found.residuals).any()
-        )
+    def _seems_final(self, outliers: Array, found: Sequence[Solution]) -> bool:
+        if max(each.gap for each in found) > min(self._solver.tol, _LARGEST_PROVING_GAP):
+            return False
+        _, strict, ties = self._sides(outliers, found)
+        return np.array_equal(strict, outliers) and not ties.any()
 
-    def _may_be_last(self, outliers: Array, found: Solution) -> bool:
+    def _may_be_last(self, outliers: Array, found: Sequence[Solution]) -> bool:
         following = map(_digest, self._sides(outliers, found)[:2])
         repeats = not (self._seen | {_digest(outliers)}).isdisjoint(following)
         return repeats or len(self._seen) + 1 >= self._max_stages
 
-    def _sides(self, outliers: Array, found: Solution) -> tuple[Array, Array, Array]:
+    def _sides(self, outliers: Array, found: Sequence[Solution]) -> tuple[Array, Array, Array]:
         """The next outliers if tied rows keep their side, the same if they do not, and the ties."""
-        strict, ties = self._loss.outliers(found.residuals), self._loss.ties(found.residuals)
+        excess = self._loss.excess(found)
+        strict, ties = self._loss.outliers(excess), self._loss.ties(excess)
         return (ties & outliers) | (~ties & strict), strict, ties
 
-    def _proving_gap(self, found: Solution) -> float:
-        """Below this gap the exact minimiser has the same outliers, and no margin at δ.
+    def _proving_gaps(self, found: Sequence[Solution]) -> list[float]:
+        """Below these gaps the exact minimiser has the same outliers, and no row at the cap.
 
-        An excess e puts w within √(2e) of it, and the best b follows a quantile of the scores. So
-        no margin is further from its exact value than 2·max ‖x_i‖·√(2e).
+        An absolute gap e puts w within √(2e) of it, and the best b follows a quantile of the
+        scores. So no margin is further from its exact value than 2·max ‖x_i‖·√(2e).
         """
-        room = self._loss.clearance(found.residuals) - found.margin_error
-        with np.errstate(divide="ignore", over="ignore"):
-            excess = (np.float64(max(room, 0)) / self._solver.largest_norm) ** 2 / 8
-            return float(excess / abs(found.value)) - _SMALLEST_GAP
+        room = (self._loss.clearance(self._loss.excess(found)) - _error(found)) / len(found)
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            most = (np.float64(max(room, 0)) / self._solver.largest_norm) ** 2 / 8
+            return [float(most / abs(each.value)) - _SMALLEST_GAP for each in found]
 
-    def _majorize(self, stage: Stage) -> mm.Surrogate[Stage] | None:
+    def _majorize(self, stage: Solved) -> mm.Surrogate[Solved] | None:
         self._seen.add(_digest(stage.outliers))
-        outliers, strict, ties = self._sides(stage.outliers, stage.solution)
+        outliers, strict, ties = self._sides(stage.outliers, stage.solutions)
         following = self._solve_if_new(outliers, stage)
         # A tied row on the wrong side of δ keeps the surrogate from quite touching F.
         if following and following.objective > stage.objective and (outliers != strict).any():
@@ -127,7 +120,7 @@ class Truncation:
         following = following or self._move_ties(stage, outliers, ties)
         return self._surrogate(following) if following else None
 
-    def _move_ties(self, stage: Stage, outliers: Array, ties: Array) -> Stage | None:
+    def _move_ties(self, stage: Solved, outliers: Array, ties: Array) -> Solved | None:
         """A fixed point with ties need not be a local minimum: try their other side."""
         tied = np.flatnonzero(ties)
         goal = stage.objective - self._solver.tol * abs(stage.objective)
@@ -140,32 +133,42 @@ class Truncation:
                 return candidate
         return None
 
-    def _surrogate(self, solved: Stage) -> mm.Surrogate[Stage]:
-        def value(stage: Stage) -> float:
-            return self._loss.surrogate(solved.outliers).value(stage.solution)
+    def _surrogate(self, solved: Solved) -> mm.Surrogate[Solved]:
+        def value(stage: Solved) -> float:
+            return sum(map(Boxes.value, self._loss.surrogate(solved.outliers), stage.solutions))
 
         return mm.Surrogate(value, lambda: solved)
 
-    def _solve_if_new(self, outliers: Array, after: Stage) -> Stage | None:
-        return None if _digest(outliers) in self._seen else self._solve(outliers, after.solution)
+    def _solve_if_new(self, outliers: Array, after: Solved) -> Solved | None:
+        if _digest(outliers) in self._seen:
+            return None
+        return self._solve(outliers, after.solutions, [each.intercept for each in after.solutions])
 
-    def _solve(self, outliers: Array, start: Solution) -> Stage:
-        boxes, last_b = self._loss.surrogate(outliers), start.intercept
-        found, tol = (self._rough or self._solver).solve(boxes, start, last_b), np.inf
+    def _solve(
+        self, outliers: Array, starts: Sequence[Solution], intercepts: Sequence[float]
+    ) -> Solved:
+        boxes = self._loss.surrogate(outliers)
+        found = list(map((self._rough or self._solver).solve, boxes, starts, intercepts))
         if self._rough and self._may_be_last(outliers, found):
             self._rough = None  # The stages that are left move the model very little.
-            found = self._solver.solve(boxes, found, last_b)
+            found = list(map(self._solver.solve, boxes, found, intercepts))
         # Where the surrogate is flat, a gap of 1e-8 can leave a tied margin 1e-4 away from δ.
-        while self._seems_final(outliers, found) and tol > _SMALLEST_GAP:
-            needed = self._proving_gap(found)
-            if found.gap < needed or self._solver.largest_norm == np.inf:
-                break
-            tol = max(min(needed / 4, tol / _SHARPENING), _SMALLEST_GAP)
-            sharper = self._solver.sharpen(boxes, found, tol, last_b)
-            if sharper.gap >= found.gap:
-                break
-            found = sharper
-        return Stage(outliers, found, self._loss.objective(found), self._problem)
+        tols, improving = [np.inf] * len(found), self._solver.largest_norm < np.inf
+        while improving and self._seems_final(outliers, found):
+            improving = False
+            for k, needed in enumerate(self._proving_gaps(found)):
+                if found[k].gap >= needed and tols[k] > _SMALLEST_GAP:
+                    tols[k] = max(min(needed / 4, tols[k] / _SHARPENING), _SMALLEST_GAP)
+                    sharper = self._solver.sharpen(boxes[k], found[k], tols[k], intercepts[k])
+                    if sharper.gap < found[k].gap:
+                        found[k], improving = sharper, True
+                    if sharper.gap > tols[k]:  # It has had all the work that a proof may take.
+                        tols[k] = 0
+        return Solved(outliers, found, self._loss.objective(found))
+
+
+def _error(found: Sequence[Solution]) -> float:
+    return sum(each.margin_error for each in found)
 
 
 def _digest(mask: Array) -> bytes:
