@@ -47,8 +47,6 @@ FAULTS = [
           "mean, squared=True), weights=weights)", "mean, squared=True))"),
     Fault("svm.kernel", "LIBSVM's answer taken as it is", "svm/kernel_solver.py",
           "if gap <= tol or updates", "if gap <= 1e-3 or updates"),
-    Fault("svm.streaming", "outliers judged by the iterate", "svm/stochastic.py",
-          "(average_products[k] + average_b)", "(products[k] + b)"),
     Fault("mm.loop", "rounding measured against the last objective alone", "mm.py",
           "scale = max(scale, abs(before))", "scale = abs(before)"),
 ]

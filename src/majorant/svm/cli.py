@@ -1,21 +1,20 @@
 """The `majorant-svm` command. It exits with 0, or with 2 for a wrong call or a bad file."""
 
-import os
-import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated
 
 import numpy as np
 import typer
 from rich.console import Console
-from typer.core import TyperGroup
 
 from majorant._checks import Array
+from majorant._command import OneLineErrors
+from majorant._output import descriptor_of
 from majorant.svm.estimators import TruncatedSVC
 from majorant.svm.files import labels
 from majorant.svm.files.classes import training_classes
@@ -23,33 +22,12 @@ from majorant.svm.files.data import read_data
 from majorant.svm.files.layout import Habits, Layout, Options, Quotes, Spellings
 from majorant.svm.files.model import fit_model
 from majorant.svm.files.modelfile import read_model, write_model
-from majorant.svm.files.output import descriptor_of, require_writable, write_text
+from majorant.svm.files.output import require_writable, write_texts
 from majorant.svm.files.text import FileError
 from majorant.svm.truncation import Stage
 
-
-class _OneLineErrors(TyperGroup):
-    def main(self, *arguments: Any, **options: Any) -> NoReturn:
-        options["standalone_mode"] = False
-        try:
-            sys.exit(super().main(*arguments, **options))
-        except typer.TyperException as error:
-            if cause := " ".join(error.format_message().split()):  # Otherwise it showed the help.
-                typer.echo(f"Error: {cause}", err=True)
-            sys.exit(2)
-        except OSError as error:  # Such as a full disk behind a redirection.
-            with suppress(OSError):
-                cause = f"cannot write {error.filename or 'the output'}: {error.strerror}"
-                typer.echo(f"Error: {cause}", err=True)
-            # Python would try again on its way out, and change the status.
-            for stream in (sys.stdout, sys.stderr):
-                with suppress(OSError):
-                    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-            sys.exit(2)
-
-
 app = typer.Typer(
-    cls=_OneLineErrors,
+    cls=OneLineErrors,
     help="Train a truncated-hinge SVM, and predict with it.",
     add_completion=False,
     no_args_is_help=True,
@@ -208,7 +186,7 @@ def predict(
         predicted = saved.predict(X)
         text = "\n".join(predicted) + "\n"
         if output:
-            write_text(output, text)
+            write_texts({output: text})
     if not output:
         typer.echo(text.encode(), nl=False)  # In UTF-8 as in OUTPUT, whatever the locale.
     if accuracy := _accuracy(predicted, y, classes, spellings or layout.habits.spellings):

@@ -11,7 +11,7 @@ from scipy import sparse
 from majorant import _checks
 from majorant.svm.files.layout import Habits, Layout, Spellings
 from majorant.svm.files.model import Model
-from majorant.svm.files.output import write_text
+from majorant.svm.files.output import write_texts
 from majorant.svm.files.text import FileError, reading
 from majorant.svm.kernel import FORMULAS, Kernel
 
@@ -35,7 +35,7 @@ def write_model(path: Path, model: Model) -> None:
         "vectors": {"shape": vectors.shape, "csr": [vectors.data, vectors.indices, vectors.indptr]},
     }
     text = json.dumps(fields, default=np.ndarray.tolist, ensure_ascii=False, allow_nan=False)
-    write_text(path, text + "\n")
+    write_texts({path: text + "\n"})
 
 
 def read_model(path: Path) -> Model:
