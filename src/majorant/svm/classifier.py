@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     check_consistent_length,
     check_is_fitted,
@@ -22,6 +23,7 @@ from majorant.svm.device import (
     stored_values,
     suits_the_host,
 )
+from majorant.svm.targets import finite_scores, refuse_masked, winners
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -39,6 +41,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows, by weight, whose label is predicted."""
+        refuse_masked(y=y, sample_weight=sample_weight)
         y, predicted, weights = map(to_host, (y, self.predict(X), sample_weight))
         return float(accuracy_score(y, predicted, sample_weight=weights))
 
@@ -49,26 +52,33 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _checked_scores(self, X: Any) -> Array:
         check_is_fitted(self, "classes_")
+        refuse_masked(X=X)
         if is_device_matrix(X):
             if not hasattr(self, "coef_"):
                 raise ValueError("CuPy input needs kernel='linear'")
             rows = checked_device_matrix(X)
             validate_data(self, rows, reset=False, skip_check_array=True)
             scores = device_product(rows, self.coef_.T)
-            return scores + beside(scores, self.intercept_)
-        return self._scores(validate_data(self, X, accept_sparse=["csr", "csc"], reset=False))
+            return finite_scores(scores + beside(scores, self.intercept_))
+        rows = validate_data(self, X, accept_sparse=["csr", "csc"], reset=False)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return finite_scores(self._scores(rows))
 
     def _scores(self, X: Any) -> Array:
         return np.asarray(X @ self.coef_.T + self.intercept_)
 
     def _checked_rows(self, X: Any, y: Any) -> tuple[Any, Array]:
+        refuse_masked(X=X, y=y)
         if is_device_matrix(X):
             if not suits_the_host(rows := checked_device_matrix(X)):
                 labels = y if on_device(y) and y.ndim == 1 else column_or_1d(to_host(y), warn=True)
                 check_consistent_length(range(rows.shape[0]), range(len(labels)))
+                # Twice, or scikit-learn warns that most labels are unique.
+                check_classification_targets(np.tile(to_host(np.unique(labels)), 2))
                 return rows, beside(stored_values(rows), labels) if _are_numbers(labels) else labels
             X = rows.get()
         rows, labels = check_X_y(X, to_host(y), "csr", dtype=np.float64, order="C", estimator=self)
+        check_classification_targets(labels)
         return rows, labels
 
     def _begin_model(self, X: Any, classes: Array) -> None:
@@ -83,8 +93,3 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 def _are_numbers(labels: Array) -> bool:
     """A GPU holds nothing else."""
     return labels.dtype.kind in "biuf"
-
-
-def winners(scores: Array) -> Array:
-    """The index of the predicted class for each row of scores."""
-    return (scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)

@@ -83,7 +83,7 @@ def train(
     data: Data,
     model: Annotated[Path, typer.Argument(help="The model file to write.")],
     cost: Annotated[float, typer.Option("-c", "--cost", help="The cost C.")] = 1.0,
-    delta: Annotated[float, typer.Option(help="A margin below this marks an outlier.")] = 0.0,
+    delta: Annotated[float, typer.Option(help="A margin below this marks an outlier.")] = -1.0,
     method: Annotated[Method, typer.Option(help="The surrogate of a stage.")] = Method.mm,
     class_weight: Annotated[
         Balance | None, typer.Option(help="Give every class the same total weight.")

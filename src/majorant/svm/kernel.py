@@ -6,16 +6,21 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from majorant import _checks
 from majorant._checks import Array
+from majorant._loading import module
 
 type KernelFunction = Callable[[Any, Any], Any]
 
 FORMULAS = ("linear", "rbf", "poly", "sigmoid")
 
 _BLOCK_ENTRIES = 2**20
+_FULL_ENOUGH = 0.02
+# Beyond this γ·v², a distance from inner products would lose more than three digits.
+_CANCELLING = 1e3
+# Beyond this ratio of the columns' offsets to their spreads, `SVC`'s γ makes the RBF constant.
+_DWARFING, _ROUNDING = 100, 1e-26
 
 
 @dataclass(frozen=True)
@@ -30,13 +35,6 @@ class Kernel:
         """Whether the kernel is known to be positive semidefinite on any rows."""
         return self.function in ("linear", "rbf") or (self.function == "poly" and self.coef0 >= 0)
 
-    def largest_norm(self, X: Any) -> float:
-        """max √k(x_i, x_i), or infinity for a kernel that may not be positive semidefinite."""
-        if not self.semidefinite:
-            return np.inf
-        longest = X[[row_norms(X).argmax()]]
-        return float(np.sqrt(self.matrix(longest, longest).item()))
-
     def vectors(self, X: Any, rows: Array) -> Any:
         """These training rows, in the form in which `matrix` and `expand` take them."""
         return rows if self.function == "precomputed" else X[rows]
@@ -48,9 +46,9 @@ class Kernel:
         elif callable(self.function):
             values = self.function(X, vectors)
         else:
-            with np.errstate(over="ignore", invalid="ignore"):  # `expand` reports it.
+            with np.errstate(over="ignore", invalid="ignore"):
                 values = self._formula(X, vectors)
-        return as_dense(values)
+        return _finite(as_dense(values))
 
     def expand(self, X: Any, vectors: Any, coefficients: Array) -> Array:
         """Σ_j k(x_i, v_j)·c_j for each row of X, in bounded memory."""
@@ -63,22 +61,46 @@ class Kernel:
             block = X[start : start + height].astype(np.float64, copy=False)
             with np.errstate(over="ignore", invalid="ignore"):
                 sums[start : start + height] = self.matrix(block, vectors) @ coefficients
-        if not np.isfinite(sums).all():
-            raise ValueError("the kernel is not finite on these rows; scale the features")
-        return sums
+        return _finite(sums)
 
     def _formula(self, X: Any, vectors: Any) -> Array:
-        values = np.asarray(safe_sparse_dot(X, vectors.T, dense_output=True))
         if self.function == "linear":
-            return values
+            return _products(X, vectors)
         if self.function == "rbf":
-            values *= 2
-            values -= row_norms(X, squared=True)[:, None]
-            values -= row_norms(vectors, squared=True)
-            values *= self.gamma
-            return np.asarray(np.exp(np.minimum(values, 0, out=values), out=values))
-        values = self.gamma * values + self.coef0
+            values = _square_distances(X, vectors, _CANCELLING / self.gamma)
+            values *= -self.gamma
+            return np.exp(values, out=values)
+        values = self.gamma * _products(X, vectors) + self.coef0
         return np.asarray(values**self.degree if self.function == "poly" else np.tanh(values))
+
+
+def _square_distances(X: Any, vectors: Any, largest_square: float) -> Array:
+    """From inner products, but for the columns in which a vector is large: those are subtracted."""
+    lengths = _square_norms(vectors)
+    if lengths.max() > largest_square:
+        large = np.ravel(as_dense(abs(vectors).max(axis=0))) ** 2 > largest_square
+        parts = as_dense(X[:, large]), as_dense(vectors[:, large])
+        exact: Array = module("scipy.spatial.distance").cdist(*parts, "sqeuclidean")
+        return exact + _square_distances(X[:, ~large], vectors[:, ~large], np.inf)
+    values = _products(X, -2 * vectors)
+    values += _square_norms(X)[:, None]
+    values += lengths
+    return np.maximum(values, 0, out=values)
+
+
+def _products(X: Any, vectors: Any) -> Array:
+    full = sparse.issparse(vectors) and vectors.nnz > _FULL_ENOUGH * np.prod(vectors.shape)
+    return as_dense(X @ (as_dense(vectors) if full else vectors).T)
+
+
+def _square_norms(X: Any) -> Array:
+    return np.ravel(X.multiply(X).sum(axis=1) if sparse.issparse(X) else np.vecdot(X, X))
+
+
+def _finite(values: Array) -> Array:
+    if not np.isfinite(values).all():
+        raise ValueError("the kernel is not finite on these rows; scale the features")
+    return values
 
 
 def as_dense(values: Any) -> Array:
@@ -103,21 +125,33 @@ def make_kernel(
     if function not in FORMULAS[1:]:
         return Kernel(function)
     degree = _checks.count("degree", degree, at_least=0)
-    return Kernel(function, gamma_for(gamma, X, weights), degree, _checks.number("coef0", coef0))
+    gamma = gamma_for(gamma, X, weights, function)
+    return Kernel(function, gamma, degree, _checks.number("coef0", coef0))
 
 
-def gamma_for(gamma: float | str, X: Any, weights: Array) -> float:
-    """The option "scale" is 1/(features × the variance of all entries), rows counted by weight."""
+def gamma_for(gamma: float | str, X: Any, weights: Array, function: object) -> float:
+    """The option "scale" is 1/(features × the variance of all entries), rows counted by weight.
+
+    The RBF does not see the offset of a column, so offsets that dwarf the spreads are left out.
+    """
     if not isinstance(gamma, str):
         return _checks.number("gamma", gamma, above=0)
     if gamma not in ("scale", "auto"):
         raise ValueError(f"gamma must be 'scale', 'auto' or a number, got {gamma!r}")
-    features = int(X.shape[1])
     if gamma == "auto":
-        return 1 / features
-    mean = np.average(np.ravel(X.sum(axis=1)), weights=weights) / features
+        return 1 / int(X.shape[1])
+    shares = weights / weights.sum()
+    means = X.T @ shares
     if sparse.issparse(X):
-        spread = np.average(row_norms(X, squared=True), weights=weights) - features * mean**2
+        stored = np.repeat(shares, np.diff(X.indptr))
+        # Counted, since 1 − Σ shares would leave a rounding, times a huge mean².
+        has_zeros = np.bincount(X.indices, stored > 0, len(means)) < np.count_nonzero(shares)
+        zeros = np.where(has_zeros, 1 - np.bincount(X.indices, stored, len(means)), 0)
+        within = stored @ (X.data - means[X.indices]) ** 2 + zeros @ means**2
     else:
-        spread = np.average(row_norms(X - mean, squared=True), weights=weights)
+        within = shares @ _square_norms(X - means)
+    between = len(means) * means.var()
+    # Rows that are all the same leave only the rounding of their mean.
+    dwarfed = between > _DWARFING * within > _ROUNDING * between
+    spread = within if function == "rbf" and dwarfed else within + between
     return 1 / float(spread) if spread > 0 else 1.0

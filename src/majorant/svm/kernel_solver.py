@@ -1,58 +1,75 @@
-"""Solves a stage with a kernel: scikit-learn's `SVC` does the work, and float64 finishes it.
+"""Solves a stage with a kernel, by sequential minimal optimization on one block of rows at a time.
 
-LIBSVM keeps kernel values in float32 and reports no duality gap. So its answer is measured here,
-and the rows near the margin are refined until the gap is within tolerance. With β_i = α_i·y_i,
-the scores are Kβ + b and ‖w‖² is βᵀKβ.
+With β_i = α_i·y_i, the scores are Kβ + b and ‖w‖² is βᵀKβ. Every box must begin at zero.
 """
 
-import warnings
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.svm import SVC
 
 from majorant import _jit
 from majorant._checks import Array
-from majorant.svm.kernel import Kernel, as_dense
-from majorant.svm.problem import Boxes, Solution, relative_gap
-from majorant.svm.rows import checked_matrix
+from majorant.svm.gram import Gram
+from majorant.svm.kernel import Kernel
+from majorant.svm.problem import BEND, ROUGH_GAP, ROUGH_ROWS, Boxes, Solution, relative_gap
 
-_LARGEST_INDEX = np.iinfo(np.int32).max
-# A unit of `max_iter` is one update of a pair of multipliers for each row, and at least this many.
+# A step is one update of a pair of multipliers for each row, and at least this many.
 _SHORTEST_SWEEP = 1000
-_NEAREST_ROWS, _LARGEST_BLOCK = 200, 2500
-_IDLE_ROUNDS, _SHARPENING_SWEEPS = 5, 100
+_NEAREST_ROWS, _LARGEST_BLOCK = 100, 2500
+# The rows outside a block will move its optimum, so its violation need only fall to this share.
+_FORCING = 0.01
+_IDLE_ROUNDS, _SHARPENING_STEPS = 5, 100
+# Ctrl-C waits for compiled code, which therefore returns after this many entries of K.
+_UNINTERRUPTED = 2**24
+_GUESSED_ROWS, _GUESSING_STEPS, _EXACT_GUESS, _NEGLIGIBLE_COST = 4000, 30, 1e-13, 1e-12
 
 
+@dataclass(frozen=True)
 class KernelSolver:
-    def __init__(self, kernel: Kernel, X: Any, tol: float, max_sweeps: int, cache_size: float):
-        self._kernel, self._X = kernel, _for_libsvm(checked_matrix(X))
-        self.tol, self._cache_size = tol, cache_size
-        self.largest_norm = kernel.largest_norm(self._X)
-        self._sweep = max(X.shape[0], _SHORTEST_SWEEP)
-        self._max_updates = max_sweeps * self._sweep
+    gram: Gram
+    tol: float
+    max_steps: int
+
+    @property
+    def largest_norm(self) -> float:
+        return self.gram.largest_norm
 
     def start_at(self, y: Array, beta: Array, intercept: float) -> Solution:
-        residuals = 1 - y * (self._times(beta) + intercept)
-        return self._point(y, beta, intercept, residuals)
-
-    def solve(self, boxes: Boxes, start: Solution, preferred: float) -> Solution:
-        """Return a point no worse than a non-zero `start`. Every box must begin at zero."""
-        beta, updates = self._by_libsvm(boxes)
-        return self._finish(boxes, beta, updates, self.tol, start, preferred)
+        return self._point(y, beta, intercept, 1 - y * (self.gram.times(beta) + intercept))
 
     def sharpen(self, boxes: Boxes, found: Solution, tol: float, preferred: float) -> Solution:
-        updates = max(self._max_updates - _SHARPENING_SWEEPS * self._sweep, 0)
-        return self._finish(boxes, found.w, updates, tol, found, preferred)
+        steps = min(self.max_steps, _SHARPENING_STEPS)
+        return replace(self, tol=tol, max_steps=steps).solve(boxes, found, preferred)
 
-    def _finish(
-        self, boxes: Boxes, beta: Array, updates: int, tol: float, rival: Solution, preferred: float
-    ) -> Solution:
-        alpha = boxes.balanced(np.clip(boxes.y * beta, boxes.lower, boxes.upper))
-        point = self.start_at(boxes.y, boxes.y * alpha, preferred)
+    def rough(self) -> "KernelSolver | None":
+        large = self.gram.count > ROUGH_ROWS and self.tol < ROUGH_GAP
+        return replace(self, tol=ROUGH_GAP) if large else None
+
+    def guess(self, y: Array, costs: Array, exact: bool) -> Solution:
+        """The dual of the squared hinge is that of the hinge, with more on the diagonal of K."""
+        costs = _thinned(np.where(costs > _NEGLIGIBLE_COST * costs.max(), costs, 0))
+        rows, beta = np.flatnonzero(costs), np.zeros(len(y))
+        K = self.gram.block(rows)
+        K[np.diag_indices_from(K)] += 1 / (2 * costs[rows])
+        tol = _EXACT_GUESS if exact else ROUGH_GAP
+        solver = KernelSolver(Gram(Kernel("precomputed"), K, 0), tol, _GUESSING_STEPS)
+        boxes = Boxes(y[rows], beta[rows], 2 * BEND * costs[rows])
+        found = solver.solve(boxes, solver.start_at(y[rows], beta[rows], 0.0), 0.0)
+        beta[rows] = found.w
+        return self.start_at(y, beta, found.intercept)
+
+    def distances(self, shares: Array) -> Array:
+        shares = _thinned(shares)
+        with_mean = self.gram.times(shares)
+        squares = self.gram.diagonal - 2 * with_mean + shares @ with_mean
+        return np.sqrt(np.maximum(squares, 0))  # type: ignore[no-any-return]
+
+    def solve(self, boxes: Boxes, start: Solution, preferred: float) -> Solution:
+        tol, sweep = self.tol, max(self.gram.count, _SHORTEST_SWEEP)
+        alpha = boxes.balanced(np.clip(boxes.y * start.w, boxes.lower, boxes.upper))
+        point, updates = self._moved(boxes.y, start, boxes.y * alpha), 0
         least_gap, highest_floor, idle_rounds = np.inf, -np.inf, 0
         while True:
             point = self._with_best_intercept(boxes, point, preferred)
@@ -60,61 +77,55 @@ class KernelSolver:
             gap = relative_gap(_ceiling(boxes, point), floor)
             idle_rounds = 0 if gap < least_gap or floor > highest_floor else idle_rounds + 1
             least_gap, highest_floor = min(gap, least_gap), max(floor, highest_floor)
-            if gap <= tol or updates >= self._max_updates or idle_rounds == _IDLE_ROUNDS:
+            if gap <= tol or updates >= self.max_steps * sweep or idle_rounds == _IDLE_ROUNDS:
                 break
-            point, made = self._refined(boxes, point, tol, self._max_updates - updates)
-            updates += max(made, self._sweep)
+            point, made = self._refined(boxes, point, self.max_steps * sweep - updates)
+            updates += max(made, sweep)
 
         certificate = point.alpha  # The points below are not feasible for the dual.
         if gap > tol:
             wider = self._with_best_intercept(boxes, self._stretched(boxes, point, tol), preferred)
             point = min(point, wider, key=partial(_ceiling, boxes))
-        if rival.w.any():
-            rival = self._with_best_intercept(boxes, rival, preferred)
+        if start.w.any():
+            rival = self._with_best_intercept(boxes, start, preferred)
             point = min(point, rival, key=lambda candidate: candidate.value)
         # Only a kernel that is not positive semidefinite can put the dual above the primal.
         ends = (_ceiling(boxes, point) + boxes.constant, floor + boxes.constant)
-        gap, steps = relative_gap(max(ends), min(ends)), updates // self._sweep
+        gap, steps = relative_gap(max(ends), min(ends)), min(updates // sweep, self.max_steps)
         return replace(point, alpha=certificate, gap=gap, steps=steps)
 
-    def _by_libsvm(self, boxes: Boxes) -> tuple[Array, int]:
-        beta, live, kernel = np.zeros(len(boxes.y)), np.flatnonzero(boxes.upper), self._kernel
-        if len(np.unique(boxes.y[live])) < 2:
-            return beta, 0
-        named = kernel.function != "precomputed" and not callable(kernel.function)
-        model = SVC(
-            kernel=kernel.function if named else "precomputed",
-            gamma=kernel.gamma,
-            degree=kernel.degree,
-            coef0=kernel.coef0,
-            cache_size=self._cache_size,
-            max_iter=min(self._max_updates, _LARGEST_INDEX),
-            random_state=0,  # Unused, but without it `SVC` draws from the global generator.
-        )
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Solver terminated early")  # The gap will tell.
-            rows = self._X[live] if named else self._block(live)
-            model.fit(rows, boxes.y[live], sample_weight=boxes.upper[live])
-        beta[live[model.support_]] = as_dense(model.dual_coef_)[0]
-        return beta, int(model.n_iter_[0])
-
-    def _refined(
-        self, boxes: Boxes, point: Solution, tol: float, updates_left: int
-    ) -> tuple[Solution, int]:
+    def _refined(self, boxes: Boxes, point: Solution, updates_left: int) -> tuple[Solution, int]:
         """Solve for the rows that add to the gap or are near the margin, holding the others."""
-        y, alpha, residuals = boxes.y, point.alpha, point.residuals
-        wrong = np.where(residuals > 0, alpha < boxes.upper, alpha > 0)
-        order = np.argsort(np.where(wrong, -1, 1) * np.abs(residuals))
-        near = order[boxes.upper[order] > 0][: wrong.sum() + _NEAREST_ROWS]
-        enough = tol * abs(point.value - boxes.constant) / boxes.upper[near].sum() / 2
-        rows = near[:_LARGEST_BLOCK]
-        ends = (y * boxes.upper)[rows]
-        beta, block, slopes = point.w.copy(), point.w[rows], (y * residuals)[rows]
-        limits = (np.minimum(ends, 0), np.maximum(ends, 0), max(enough, point.margin_error))
-        made = _update_pairs(self._block(rows), block, slopes, *limits, updates_left)
+        beta, slopes, ends = point.w.copy(), boxes.y * point.residuals, boxes.y * boxes.upper
+        lower, upper = np.minimum(ends, 0), np.maximum(ends, 0)
+        rising, falling = np.flatnonzero(beta < upper), np.flatnonzero(beta > lower)
+        wrong = max(np.count_nonzero(slopes[rising] >= 0), np.count_nonzero(slopes[falling] <= 0))
+        # Weight moves from one side to the other, so a block needs as many rows of each.
+        each = min(2 * wrong + _NEAREST_ROWS, _LARGEST_BLOCK // 2)
+        rows = np.union1d(
+            rising[np.argsort(-slopes[rising])[:each]], falling[np.argsort(slopes[falling])[:each]]
+        )
+        if not (len(rising) and len(falling)):
+            return point, 0
+        enough = self.tol * abs(point.value - boxes.constant) / boxes.upper[rows].sum() / 2
+        if len(rows) < np.count_nonzero(ends):
+            enough = max(enough, _FORCING * (slopes[rising].max() - slopes[falling].min()))
+        block = beta[rows]
+        task = (self.gram.block(rows), block, slopes[rows], lower[rows], upper[rows])
+        made = limit = 0
+        while made == limit < updates_left:
+            limit = min(made + _UNINTERRUPTED // len(rows), updates_left)
+            made += _update_pairs(*task, max(enough, point.margin_error), limit - made)
         beta[rows] = block
-        residuals = residuals - y * self._times(beta - point.w)
-        return self._point(y, beta, point.intercept, residuals), made
+        return self._moved(boxes.y, point, beta), made
+
+    def _moved(self, y: Array, point: Solution, beta: Array) -> Solution:
+        change = beta - point.w
+        if self.gram.whole is not None or 2 * np.count_nonzero(change) > np.count_nonzero(beta):
+            return self.start_at(y, beta, point.intercept)
+        moved = self._point(y, beta, point.intercept, point.residuals - y * self.gram.times(change))
+        # These residuals keep the rounding of the old ones.
+        return replace(moved, margin_error=math.hypot(moved.margin_error, point.margin_error))
 
     def _stretched(self, boxes: Boxes, point: Solution, tol: float) -> Solution:
         """With a huge C and no loss, margins a rounding short of 1 can be the whole gap."""
@@ -130,37 +141,21 @@ class KernelSolver:
 
     def _point(self, y: Array, beta: Array, b: float, residuals: Array) -> Solution:
         regulariser = float(beta @ (y * (1 - residuals) - b)) / 2
-        terms = 1 + abs(b) + self._size_of_terms(beta)
+        terms = 1 + abs(b) + self.gram.size_of_terms(beta)
         return Solution(beta, b, y * beta, residuals, regulariser, terms * np.finfo(float).eps)
-
-    def _size_of_terms(self, beta: Array) -> float:
-        """‖(max_i |k(x_i, x_j)|·β_j)_j‖, with i among a few rows that include j."""
-        used, terms = np.flatnonzero(beta), np.zeros(len(beta))
-        for start in range(0, len(used), _NEAREST_ROWS):
-            rows = used[start : start + _NEAREST_ROWS]
-            terms[rows] = np.abs(self._block(rows)).max(axis=0) * beta[rows]
-        return float(np.linalg.norm(terms))
-
-    def _times(self, beta: Array) -> Array:
-        used = np.flatnonzero(beta)
-        return self._kernel.expand(self._X, self._kernel.vectors(self._X, used), beta[used])
-
-    def _block(self, rows: Array) -> Array:
-        values = self._kernel.matrix(self._X[rows], self._kernel.vectors(self._X, rows))
-        return np.require(values, requirements=["C", "W"])
 
 
 def _ceiling(boxes: Boxes, point: Solution) -> float:
     return point.regulariser + sum(boxes.loss_and_doubt(point.residuals, point.margin_error))
 
 
-def _for_libsvm(X: Any) -> Any:
-    if isinstance(X, np.ndarray):
-        return X
-    if max(X.nnz, *X.shape) > _LARGEST_INDEX:
-        raise ValueError(f"a kernel takes at most {_LARGEST_INDEX} rows, columns and entries")
-    indices, starts = (a.astype(np.int32, copy=False) for a in (X.indices, X.indptr))
-    return sparse.csr_array((X.data, indices, starts), shape=X.shape)
+def _thinned(weights: Array) -> Array:
+    """The same total on a sample of the rows, if they are many."""
+    if len(rows := np.flatnonzero(weights)) <= _GUESSED_ROWS:
+        return weights
+    chosen, kept = np.random.default_rng(0).choice(rows, _GUESSED_ROWS, False), 0 * weights
+    kept[chosen] = weights[chosen]
+    return kept * (weights.sum() / kept.sum())  # type: ignore[no-any-return]
 
 
 @_jit.kernel
@@ -168,6 +163,9 @@ def _update_pairs(
     K: Array, beta: Array, slopes: Array, lower: Array, upper: Array, enough: float, limit: int
 ) -> int:
     """Raise the dual, whose gradient is `slopes`, by moving weight between two rows at a time."""
+    diagonal = np.empty(len(beta))
+    for k in range(len(beta)):
+        diagonal[k] = K[k, k]
     for update in range(limit):
         i, highest, lowest = 0, -np.inf, np.inf
         for k in range(len(beta)):
@@ -180,7 +178,7 @@ def _update_pairs(
         j, gain, step = 0, -1.0, 0.0
         for k in range(len(beta)):
             if beta[k] > lower[k] and slopes[k] < highest:
-                rise, curvature = highest - slopes[k], K[i, i] + K[k, k] - 2 * K[i, k]
+                rise, curvature = highest - slopes[k], diagonal[i] + diagonal[k] - 2 * K[i, k]
                 move = min(upper[i] - beta[i], beta[k] - lower[k])
                 if rise < curvature * move:
                     move = rise / curvature

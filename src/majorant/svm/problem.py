@@ -18,6 +18,11 @@ from majorant.svm import multipliers
 from majorant.svm.passes import inner
 from majorant.svm.rows import Rows
 
+ROUGH_GAP, ROUGH_ROWS = 1e-2, 5000
+"""With more rows, the early stages stop at this gap."""
+BEND = 2.0
+"""The loss of a guess is the squared hinge up to this residual, and then straight."""
+
 # Further from its kink than this many rounding errors, a row's loss has enough digits.
 _NEAR_KINK = 2**10
 _NEARBY = 0.01
@@ -148,7 +153,7 @@ class Solver(Protocol):
     def start_at(self, y: Array, w: Array, intercept: float) -> Solution: ...
 
     def guess(self, y: Array, costs: Array, exact: bool) -> Solution:
-        """A model that wrong labels do not collapse. It has no α and no gap."""
+        """The minimiser for the loss of `BEND`, which wrong labels do not collapse."""
 
     def distances(self, shares: Array) -> Array:
         """How far each row is from the mean that gives the rows these shares."""

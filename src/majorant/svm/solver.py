@@ -10,7 +10,7 @@ from majorant.svm.ascent import Ascent
 from majorant.svm.descent import REACH, WARM_SIGMA, Descent, suitable_sigma, typical_move
 from majorant.svm.newton import WorkingSet, run_round
 from majorant.svm.passes import inner
-from majorant.svm.problem import Boxes, Problem, Solution
+from majorant.svm.problem import BEND, ROUGH_GAP, ROUGH_ROWS, Boxes, Problem, Solution
 from majorant.svm.record import Point, Record
 from majorant.svm.rows import WIDE, HostRows, Rows
 
@@ -21,10 +21,9 @@ _LEAST_RADIUS, _WARM_RADIUS, _MOVES = 0.01, 1.0, 3.0
 _TALL_ROWS, _TALL_RATIO, _THINNING = 20_000, 200, 6
 _MANY_ROWS = 100_000
 _FEW_ROWS, _LONG_ROW = 50, 300
-_ROUGH_GAP, _ROUGH_ROWS = 1e-2, 5000
 _LOST_PULLS = 0.25
 _SHARPENING_STEPS = 100
-_BEND, _GUESSING_STEPS, _EXACT_GUESS, _ROUGH_GUESS = 2.0, 30, 1e-14, 1e-2
+_GUESSING_STEPS, _EXACT_GUESS, _ROUGH_GUESS = 30, 1e-14, 1e-2
 
 
 @dataclass(frozen=True)
@@ -51,18 +50,18 @@ class LinearSolver:
         return solve(self._problem(boxes), found, tol, steps, preferred, resumed=True)
 
     def rough(self) -> "LinearSolver | None":
-        large = _is_wide(self.data) or self.data.count > _ROUGH_ROWS
-        return replace(self, tol=_ROUGH_GAP) if large and self.tol < _ROUGH_GAP else None
+        large = _is_wide(self.data) or self.data.count > ROUGH_ROWS
+        return replace(self, tol=ROUGH_GAP) if large and self.tol < ROUGH_GAP else None
 
     def guess(self, y: Array, costs: Array, exact: bool) -> Solution:
-        """The squared hinge, straight beyond a residual of `_BEND`, is one round from α = 0."""
+        """Its loss is that of one round from α = 0."""
         rows, w = np.flatnonzero(costs), np.zeros(self.data.features)
         if not exact and (sample := _sampled(rows, self.data)) is not None:
             rows, costs = sample, _THINNING * costs
-        zeros, upper = np.zeros_like(rows, float), 2 * _BEND * costs[rows]
+        zeros, upper = np.zeros_like(rows, float), 2 * BEND * costs[rows]
         work = WorkingSet(rows, y[rows], zeros, upper, zeros, zeros + 1, self.has_intercept)
         forcing = _EXACT_GUESS if exact else _ROUGH_GUESS
-        done = run_round(self.data, work, w, 0.0, w, 0.0, 1 / _BEND, _GUESSING_STEPS, forcing)
+        done = run_round(self.data, work, w, 0.0, w, 0.0, 1 / BEND, _GUESSING_STEPS, forcing)
         return self.start_at(y, done.w, done.b - inner(self.data.shift, done.w))
 
     def distances(self, shares: Array) -> Array:
@@ -151,7 +150,7 @@ def _from_a_sample(problem: Problem, data: HostRows, max_steps: int) -> Solution
         return None
     y, lower, upper = problem.y[rows], problem.lower[rows], problem.upper[rows]
     sample = data.subset(rows, np.empty((0, data.features)))
-    solver = LinearSolver(sample, _ROUGH_GAP, max_steps, problem.has_intercept)
+    solver = LinearSolver(sample, ROUGH_GAP, max_steps, problem.has_intercept)
     start = solver.start_at(y, np.zeros(data.features), 0.0)
     return solver.solve(Boxes(y, _THINNING * lower, _THINNING * upper), start, 0.0)
 

@@ -67,7 +67,7 @@ class StreamingSVC(Classifier):
         batches = math.ceil(np.count_nonzero(targets.costs) / settings.batch_size)
         enough = max(_LEAST_EPOCHS, math.ceil(_LEAST_WARMUPS * settings.warmup / batches))
         epochs = enough if self.epochs is None else _checks.count("epochs", self.epochs)
-        start = State.zero(len(targets.problems), rows.shape[1], settings.optimizer)
+        start = State.zero(len(targets.signs), rows.shape[1], settings.optimizer)
         state = Learner(settings, start, as_rows(rows, centre=False), targets).run(epochs, random)
         self._begin_model(X, targets.classes)
         return self._adopt(state, random)
@@ -84,7 +84,7 @@ class StreamingSVC(Classifier):
         rows, labels = self._checked_rows(X, y)
         targets = self._targets(to_host(labels), self._known_classes(classes), sample_weight)
         if first:
-            start = State.zero(len(targets.problems), rows.shape[1], settings.optimizer)
+            start = State.zero(len(targets.signs), rows.shape[1], settings.optimizer)
             random = check_random_state(self.random_state)
         else:
             validate_data(self, X, reset=False, skip_check_array=True)

@@ -72,6 +72,7 @@ def class_totals(codes: Array, weights: Array, classes: int) -> Array:
 
 
 def sample_weights(weights: ArrayLike | None, rows: int, like: object = None) -> Array:
+    refuse_masked(sample_weight=weights)
     given = 1.0 if weights is None else weights
     array = _checks.real_array("sample_weight", given).astype(np.float64)
     if array.shape not in [(), (rows,)]:
@@ -103,3 +104,23 @@ def scaled_costs(C: float, weights: Array) -> Array:
     if weights.any() and not _COST_RANGE[0] <= float(costs.max()) <= _COST_RANGE[1]:
         raise ValueError(f"C times the largest weight must be within {_COST_RANGE}")
     return costs
+
+
+def refuse_masked(**arrays: object) -> None:
+    """NumPy's conversions drop a mask, and the values under it would be used."""
+    for name, array in arrays.items():
+        if hasattr(array, "mask") and np.ma.is_masked(array):
+            raise ValueError(f"{name} has masked entries; fill them, or leave out their rows")
+
+
+def finite_scores(scores: Array) -> Array:
+    """A NaN would win, and so may a sum that has overflowed on its way."""
+    if not (finite := np.isfinite(scores).all(axis=1)).all():
+        row = int(np.flatnonzero(~finite)[0])
+        raise ValueError(f"the score of X[{row}] is not finite; its features are too large")
+    return scores
+
+
+def winners(scores: Array) -> Array:
+    """The index of the predicted class for each row of scores."""
+    return (scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)

@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike
 from majorant import _checks
 from majorant._arrays import to_host
 from majorant._checks import Array
-from majorant._loading import module
 from majorant.svm.data import as_rows
 from majorant.svm.device import is_device_matrix, stored_values
+from majorant.svm.gram import Gram
 from majorant.svm.kernel import Kernel, KernelFunction, make_kernel
+from majorant.svm.kernel_solver import KernelSolver
 from majorant.svm.loss import TruncatedLoss
 from majorant.svm.problem import Boxes, Solution, Solver
+from majorant.svm.rows import checked_matrix
 from majorant.svm.solver import LinearSolver
 from majorant.svm.start import robust_start
 from majorant.svm.targets import ClassWeight, Targets, read_targets, sample_weights
@@ -104,6 +106,7 @@ def train(
         raise ValueError("coef_init, intercept_init and warm_start need kernel='linear'")
     targets = read_targets(y, options.C, sample_weight, options.class_weight)
     targets, weights = targets.beside(stored_values(X)), sample_weights(sample_weight, X.shape[0])
+    X = X if options.kernel == "linear" else checked_matrix(X)
     kernel = make_kernel(options.kernel, options.gamma, options.degree, options.coef0, X, weights)
     solver, linear = _solver(kernel, X, options), kernel.function == "linear"
     points = _points(targets, X.shape[1 if linear else 0], coef_init, intercept_init)
@@ -165,9 +168,7 @@ def _solver(kernel: Kernel, X: Any, options: Options) -> Solver:
     tol, steps, intercept = options.tol, options.max_iter, options.fit_intercept
     if kernel.function == "linear":
         return LinearSolver(as_rows(X, centre=intercept), tol, steps, intercept)
-    make = module("majorant.svm.kernel_solver").KernelSolver
-    solver: Solver = make(kernel, X, tol, steps, options.cache_size)
-    return solver
+    return KernelSolver(Gram(kernel, X, options.cache_size), tol, steps)
 
 
 def _points(

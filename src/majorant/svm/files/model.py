@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from majorant._checks import Array
-from majorant.svm.classifier import winners
 from majorant.svm.estimators import TruncatedSVC
 from majorant.svm.files import labels
 from majorant.svm.files.layout import Data, Layout
 from majorant.svm.kernel import Kernel, gamma_for
+from majorant.svm.targets import finite_scores, winners
 from majorant.svm.truncation import Stage
 
 
@@ -43,7 +43,9 @@ class Model:
             sums = self.kernel.matrix(X, vectors)
         else:
             sums = self.kernel.expand(X, vectors, self.weights.T)
-        return np.asarray(np.array(self.classes, object)[winners(sums + self.intercepts)])
+        return np.asarray(
+            np.array(self.classes, object)[winners(finite_scores(sums + self.intercepts))]
+        )
 
 
 def fit_model(
@@ -53,7 +55,7 @@ def fit_model(
     X, y, _, layout = data
     linear, width = estimator.kernel == "linear", X.shape[1]
     if not linear:  # While X still has its empty columns, which count in the default.
-        estimator.gamma = gamma_for(estimator.gamma, X, np.ones(len(y)))
+        estimator.gamma = gamma_for(estimator.gamma, X, np.ones(len(y)), estimator.kernel)
     used = _used_columns(X) if sparse.issparse(X) else np.arange(width)
     rows = narrowed(X, used) if sparse.issparse(X) else X
     codes = labels.encoded(y, classes, layout.habits.spellings)
