@@ -23,10 +23,15 @@ from majorant.svm.device import (
     stored_values,
     suits_the_host,
 )
+from majorant.svm.rows import checked_matrix, is_ready
 from majorant.svm.targets import finite_scores, refuse_masked, winners
+
+_FEW_LABELS = 20
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    fit_intercept = True  # For a model that was pickled before it existed.
+
     def decision_function(self, X: Any) -> Array:
         """One score for each class, or for two classes one that is positive for `classes_[1]`."""
         scores = self._checked_scores(X)
@@ -68,6 +73,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(X @ self.coef_.T + self.intercept_)
 
     def _checked_rows(self, X: Any, y: Any) -> tuple[Any, Array]:
+        """scikit-learn's checks take longer than a small fit, so plain input goes without."""
+        if is_ready(X) and type(y) is np.ndarray and y.shape == X.shape[:1] and _are_whole(y):
+            return X, y
         refuse_masked(X=X, y=y)
         if is_device_matrix(X):
             if not suits_the_host(rows := checked_device_matrix(X)):
@@ -79,17 +87,24 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             X = rows.get()
         rows, labels = check_X_y(X, to_host(y), "csr", dtype=np.float64, order="C", estimator=self)
         check_classification_targets(labels)
-        return rows, labels
+        return checked_matrix(rows), labels
 
     def _begin_model(self, X: Any, classes: Array) -> None:
         """Forget the earlier model. Until now a failure has left it whole."""
         validate_data(self, X, skip_check_array=True)  # Records the features.
         for name in ("coef_", "support_vectors_"):
-            if hasattr(self, name):
-                delattr(self, name)
+            vars(self).pop(name, None)
         self.classes_ = classes
 
 
 def _are_numbers(labels: Array) -> bool:
     """A GPU holds nothing else."""
     return labels.dtype.kind in "biuf"
+
+
+def _are_whole(labels: Array) -> bool:
+    """Whether they are a few whole numbers, which nobody could mean as measurements."""
+    if not _are_numbers(labels):
+        return False
+    few = -_FEW_LABELS <= labels.min() <= labels.max() <= _FEW_LABELS
+    return bool(few and (labels.dtype.kind != "f" or (labels == np.rint(labels)).all()))

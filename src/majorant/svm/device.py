@@ -12,7 +12,7 @@ from scipy import sparse
 
 from majorant._arrays import beside, on_device, to_host, widened
 from majorant._checks import Array, blocks
-from majorant.svm.rows import LARGEST_VALUE, WIDE, Rows, host_rows
+from majorant.svm.rows import LARGEST_VALUE, WIDE, Rows
 
 _GRAM_BLOCK, _WIDE_ENOUGH = 2**26, 2**16
 # With more than this share of the rows, one pass over all of them beats gathering them.
@@ -54,17 +54,11 @@ class DeviceRows(Rows):
         block = self.matrix[rows]
         return np.ascontiguousarray(to_host(_dense(block @ block.T)))
 
-    def on_host(self, rows: Array) -> tuple[Rows, Array]:
-        return host_rows(self._sample(self.matrix, rows), centre=False), np.arange(len(rows))
-
-    def column_squares(self, rows: Array) -> tuple[Array, Array]:
+    def column_squares(self, rows: Array) -> Array:
         block, ones = self.matrix[self.placed(rows)], self.placed(np.ones(len(rows)))
         values = stored_values(block)
-        entries = (values != 0).astype(np.float64)
         values *= values
-        squares = to_host(block.T @ ones)
-        values[...] = entries
-        return squares, to_host(block.T @ ones)
+        return to_host(block.T @ ones)  # type: ignore[no-any-return]
 
     def _sizes(self) -> tuple[Array, Array]:
         matrix, ones = self.matrix, self.placed(np.ones(self.features))

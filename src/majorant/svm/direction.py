@@ -78,7 +78,7 @@ def _by_conjugate_gradients(
         return np.asarray(v + data.combine(free, weights))
 
     # Columns that are far more common than others, as with one-hot features, are scaled down.
-    diagonal = 1 + float(c.mean()) * data.column_squares(free)[0]
+    diagonal = 1 + float(c.mean()) * data.column_squares(free)
     shape = (data.features, data.features)
     hessian = LinearOperator(shape, matvec=product, dtype=np.float64)
     scaling = LinearOperator(shape, matvec=lambda v: v / diagonal, dtype=np.float64)

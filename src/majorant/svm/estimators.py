@@ -18,8 +18,7 @@ from majorant.svm.truncation import Stage
 
 
 class _BatchSVC(Classifier):
-    # For a model that was pickled before these existed.
-    fit_intercept, warm_start = True, False
+    warm_start = False  # For a model that was pickled before it existed.
 
     def _train(
         self,

@@ -68,8 +68,7 @@ class KernelSolver:
 
     def solve(self, boxes: Boxes, start: Solution, preferred: float) -> Solution:
         tol, sweep = self.tol, max(self.gram.count, _SHORTEST_SWEEP)
-        alpha = boxes.balanced(np.clip(boxes.y * start.w, boxes.lower, boxes.upper))
-        point, updates = self._moved(boxes.y, start, boxes.y * alpha), 0
+        point, updates = self._moved(boxes, start, start.w), 0
         least_gap, highest_floor, idle_rounds = np.inf, -np.inf, 0
         while True:
             point = self._with_best_intercept(boxes, point, preferred)
@@ -117,9 +116,12 @@ class KernelSolver:
             limit = min(made + _UNINTERRUPTED // len(rows), updates_left)
             made += _update_pairs(*task, max(enough, point.margin_error), limit - made)
         beta[rows] = block
-        return self._moved(boxes.y, point, beta), made
+        return self._moved(boxes, point, beta), made
 
-    def _moved(self, y: Array, point: Solution, beta: Array) -> Solution:
+    def _moved(self, boxes: Boxes, point: Solution, beta: Array) -> Solution:
+        """To a feasible point near β."""
+        y = boxes.y
+        beta = y * boxes.balanced(np.clip(y * beta, boxes.lower, boxes.upper))
         change = beta - point.w
         if self.gram.whole is not None or 2 * np.count_nonzero(change) > np.count_nonzero(beta):
             return self.start_at(y, beta, point.intercept)

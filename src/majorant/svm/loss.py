@@ -66,4 +66,8 @@ class TruncatedLoss:
 
     @property
     def _cap(self) -> float:
-        return (1 if len(self.signs) == 1 else 2) - self.delta
+        return cap_for(self.delta, len(self.signs))
+
+
+def cap_for(delta: float, problems: int) -> float:
+    return (1 if problems == 1 else 2) - delta

@@ -71,13 +71,12 @@ def dense_ascend(
 
 
 @generic_kernel
-def dense_column_squares(matrix: Array, rows: Array) -> tuple[Array, Array]:
-    squares, entries = np.zeros(matrix.shape[1]), np.zeros(matrix.shape[1])
+def dense_column_squares(matrix: Array, rows: Array) -> Array:
+    squares = np.zeros(matrix.shape[1])
     for row in rows:
         for j in range(len(squares)):
             squares[j] += matrix[row, j] ** 2
-            entries[j] += matrix[row, j] != 0
-    return squares, entries
+    return squares
 
 
 @generic_kernel
@@ -93,7 +92,7 @@ def dense_sizes(matrix: Array) -> tuple[Array, Array]:
 
 
 @inlined
-def _row_dot(values: Array, columns: Array, starts: Array, row: int, w: Array) -> float:
+def row_dot(values: Array, columns: Array, starts: Array, row: int, w: Array) -> float:
     """Two sums, so that an addition need not wait for the one before."""
     p, stop, even, odd = np.uint64(starts[row]), np.uint64(starts[row + 1]), 0.0, 0.0
     while p + _ONE < stop:
@@ -114,7 +113,7 @@ def _fetch(array: Array, start: int, stop: int) -> None:
 def sparse_dot(values: Array, columns: Array, starts: Array, rows: Array, w: Array) -> Array:
     result = np.empty(len(rows))
     for k in range(len(rows)):
-        result[k] = _row_dot(values, columns, starts, rows[k], w)
+        result[k] = row_dot(values, columns, starts, rows[k], w)
     return result
 
 
@@ -140,7 +139,7 @@ def sparse_ascend(
         later = rows[min(k + _AHEAD, len(rows) - 1)]
         _fetch(values, starts[later], starts[later + 1])
         _fetch(columns, starts[later], starts[later + 1])
-        score = b + penalty * imbalance + _row_dot(values, columns, starts, i, w)
+        score = b + penalty * imbalance + row_dot(values, columns, starts, i, w)
         push = _push(i, score, square_norms[i] + penalty, y, lower, upper, alpha)
         if push != 0:
             imbalance += push
@@ -172,7 +171,7 @@ def sparse_inner_products(
         for p in range(starts[row], starts[row + 1]):
             spread[columns[p]] = values[p]
         for j in range(k + 1):
-            result[j, k] = _row_dot(values, columns, starts, rows[j], spread)
+            result[j, k] = row_dot(values, columns, starts, rows[j], spread)
         for p in range(starts[row], starts[row + 1]):
             spread[columns[p]] = 0.0
     return result
@@ -181,13 +180,12 @@ def sparse_inner_products(
 @generic_kernel
 def sparse_column_squares(
     values: Array, columns: Array, starts: Array, rows: Array, features: int
-) -> tuple[Array, Array]:
-    squares, entries = np.zeros(features), np.zeros(features)
+) -> Array:
+    squares = np.zeros(features)
     for row in rows:
         for p in range(starts[row], starts[row + 1]):
             squares[columns[p]] += values[p] ** 2
-            entries[columns[p]] += values[p] != 0
-    return squares, entries
+    return squares
 
 
 @generic_kernel
@@ -213,3 +211,31 @@ def weighted_sizes(w: Array, first: Array, second: Array) -> tuple[float, float,
         two = add_in_any_order((two, abs(w[j] * second[j])))
         square = add_in_any_order((square, w[j] * w[j]))
     return one, two, square
+
+
+@generic_kernel
+def all_within(values: Array, limit: float) -> bool:
+    """False for a NaN."""
+    within = True
+    for p in range(len(values)):
+        within &= abs(values[p]) <= limit
+    return within
+
+
+@generic_kernel
+def is_canonical(columns: Array, starts: Array, features: int) -> bool:
+    """Whether every row lies within `columns`, and has rising indices that are in range."""
+    valid, descents = starts[0] == 0 and starts[-1] == len(columns), 0
+    for row in range(len(starts) - 1):
+        valid &= starts[row] <= starts[row + 1]
+    if not valid or not len(columns):
+        return bool(valid)
+    later = columns[1:]
+    for p in range(len(later)):
+        descents += later[p] <= columns[p]
+    for row in range(len(starts) - 1):
+        first = starts[row]
+        if first < starts[row + 1]:
+            valid &= (columns[first] >= 0) & (columns[starts[row + 1] - 1] < features)
+            descents -= (first > 0) & (columns[first] <= columns[first - 1])
+    return bool(valid and descents == 0)

@@ -51,10 +51,6 @@ class Rows(ABC):
         """A vector with an entry for each row, moved to where the rows are."""
         return vector
 
-    def on_host(self, rows: Array) -> tuple["Rows", Array]:
-        """Data on the host that has these rows, and where they are in it."""
-        return self, rows
-
     @abstractmethod
     def dot(self, rows: Array, w: Array) -> Array:
         """x_i·w for each row."""
@@ -72,8 +68,8 @@ class Rows(ABC):
         """The dense matrix of x_i·x_j, or its upper triangle."""
 
     @abstractmethod
-    def column_squares(self, rows: Array) -> tuple[Array, Array]:
-        """For each column, Σ x_ij² and the number of x_ij that are not zero."""
+    def column_squares(self, rows: Array) -> Array:
+        """Σ x_ij² for each column."""
 
     @abstractmethod
     def _sizes(self) -> tuple[Array, Array]:
@@ -139,7 +135,7 @@ class DenseRows(HostRows):
     def inner_products(self, rows: Array) -> Array:
         return np.asarray(dsyrk(1.0, self.matrix[rows].T, trans=True, lower=True).T)
 
-    def column_squares(self, rows: Array) -> tuple[Array, Array]:
+    def column_squares(self, rows: Array) -> Array:
         return passes.dense_column_squares(self.matrix, rows)
 
     def _sizes(self) -> tuple[Array, Array]:
@@ -172,7 +168,7 @@ class SparseRows(HostRows):
         block = self.matrix[rows]
         return np.asarray((block @ block.T).toarray())
 
-    def column_squares(self, rows: Array) -> tuple[Array, Array]:
+    def column_squares(self, rows: Array) -> Array:
         return passes.sparse_column_squares(*self._arrays, rows, self.features)
 
     def _index(self) -> None:
@@ -192,22 +188,31 @@ class SparseRows(HostRows):
         return shifted
 
 
-def host_rows(X: Any, centre: bool) -> HostRows:
-    return (DenseRows if isinstance(X, np.ndarray) else SparseRows)(checked_matrix(X), centre)
+def is_ready(X: Any) -> bool:
+    """Whether X has rows and columns, and the kernels can take it as it is."""
+    compressed = type(X) in (sparse.csr_array, sparse.csr_matrix)
+    if not (compressed or type(X) is np.ndarray) or X.ndim != 2 or 0 in X.shape:
+        return False
+    values, *indices = (X.data, X.indices, X.indptr) if compressed else (X,)
+    if values.dtype != np.float64 or not all(a.flags.c_contiguous for a in (values, *indices)):
+        return False
+    if compressed and (len(values), X.shape[0] + 1) != tuple(map(len, indices)):
+        return False
+    tidy = not compressed or passes.is_canonical(*indices, X.shape[1])
+    return tidy and passes.all_within(values.ravel(), LARGEST_VALUE)
 
 
 def checked_matrix(X: Any) -> Any:
     """Return the array, or a CSR array with sorted and distinct indices."""
     dense = isinstance(X, np.ndarray)
-    values = X if dense else X.data
-    if max(values.max(initial=0), -values.min(initial=0)) > LARGEST_VALUE:
+    if not passes.all_within((X if dense else X.data).ravel(), LARGEST_VALUE):
         raise ValueError(f"X has values beyond ±{LARGEST_VALUE:g}; scale the features")
     if dense:
         return X
     arrays = tuple(np.ascontiguousarray(a) for a in (X.data, X.indices, X.indptr))
     matrix = sparse.csr_array(arrays, shape=X.shape)
-    matrix.check_format()  # The kernels trust every index.
-    if not matrix.has_canonical_format:
+    if not passes.is_canonical(matrix.indices, matrix.indptr, matrix.shape[1]):
+        matrix.check_format()  # The kernels trust every index.
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix

@@ -1,35 +1,43 @@
 """Stochastic MM: a step on the surrogate of one mini-batch at a time.
 
-The objective is F over all the rows seen so far, divided by their total cost. A row of parameters
-holds w and then b. The optimizer works on θ_j = w_j × the root mean square of the non-zero x_j, so
-that one rate suits features of any scale.
+The objective is F over all the rows seen so far, divided by their total cost. A step changes only
+the features of the rows that pull, so its time does not depend on the width. The optimizer works on
+θ_j = w_j × the scale of feature j, and on the score at the mean, so that one rate suits any data.
 """
 
-from copy import deepcopy
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from majorant._checks import Array
-from majorant._jit import kernel
-from majorant.optim import AdaGrad, Adam, AMSGrad
-from majorant.svm.rows import Rows
+from majorant._intrinsics import add_in_any_order
+from majorant._jit import generic_kernel, inlined, portable
+from majorant.optim.recipe import Average, Recipe
+from majorant.optim.rule import advance, coefficients_in
+from majorant.svm.loss import cap_for
+from majorant.svm.passes import row_dot
 from majorant.svm.targets import Targets
 
+_MOMENTS = Average(0.9, 1 - 0.9, corrected=True), Average(0.999, 1 - 0.999, corrected=True)
 # Each optimizer with its default rate.
-OPTIMIZERS: dict[str, tuple[Any, float]] = {
-    "adagrad": (AdaGrad, 0.45),
-    "adam": (Adam, 0.02),
-    "amsgrad": (AMSGrad, 0.1),
+OPTIMIZERS = {
+    "adagrad": (Recipe(None, Average(1.0, 1.0), 1e-10), 0.45),
+    "adam": (Recipe(*_MOMENTS, 1e-8), 0.02),
+    "amsgrad": (Recipe(*_MOMENTS, 1e-8, monotone=True), 0.1),
 }
 
 # The iterate of step t has a weight of about t to this power in the average.
 _RECENCY = 8
 _LARGEST_DRIFT = 2.0
-_FETCHED = 2**20
 # The regulariser's gradient grows as 1/scale², and its square has to stay finite.
 _LEAST_SCALE = 1e-50
+
+# Of a feature's entries that are not zero: the sums are of their distances from the first.
+_COUNT, _FIRST, _SUM, _SQUARES = range(4)
+_UNIT, _CENTRE = 4, 5
+_MOMENTUM, _SQUARE, _ENVELOPE, _REGULARISED = range(4)
+_STEPS, _ROWS, _COST, _REGULARISER, _CENTRED = range(5)
 
 
 class Settings(NamedTuple):
@@ -38,122 +46,279 @@ class Settings(NamedTuple):
     lr: float | None
     batch_size: int
     warmup: int
+    has_intercept: bool
 
 
-@dataclass
+class Tables(NamedTuple):
+    """The intercept is the last feature."""
+
+    iterate: Array
+    lag: Array
+    """(The average − the iterate) × `_stretch(t)`, which stays as it is while the iterate does."""
+    moments: Array
+    """The optimizer's state, and the total share of the regulariser at the last change."""
+    features: Array
+    centred: Array
+    """It begins with the features that are centred."""
+    totals: Array
+
+
 class State:
-    theta: Array
-    average: Array
-    """The model: an average of the iterates (w, b)."""
-    squares: Array
-    """For each feature, the sum of the squares of its entries."""
-    entries: Array
-    """For each feature, how many entries were not zero."""
-    optimizer: str
-    optimizer_state: dict[str, Any] = field(default_factory=dict)
-    steps: int = 0
-    rows: int = 0
-    total_cost: float = 0.0
+    def __init__(self, problems: int, features: int, optimizer: str, has_intercept: bool) -> None:
+        shape, self.kind = (problems, features + 1), (optimizer, has_intercept)
+        per_weight = np.zeros(shape), np.zeros(shape), np.zeros((*shape, 4))
+        per_feature = np.zeros((features + 1, 6)), np.zeros(features, np.intp)
+        self.tables = Tables(*per_weight, *per_feature, np.zeros(5))
+        self.tables.features[-1, _UNIT] = 1.0
+        self._forget()
 
-    @classmethod
-    def zero(cls, problems: int, features: int, optimizer: str) -> Self:
-        shape = (problems, features + 1)
-        per_feature = (np.zeros(features), np.zeros(features))
-        return cls(np.zeros(shape), np.zeros(shape), *per_feature, optimizer)
+    @property
+    def steps(self) -> int:
+        return int(self.tables.totals[_STEPS])
 
-    def units(self) -> Array:
-        """(w, b) divided by θ."""
-        spread = np.sqrt(self.squares / np.maximum(self.entries, 1))
-        return np.append(1 / np.where(spread > _LEAST_SCALE, spread, 1), 1.0)
+    def model(self) -> tuple[Array, Array]:
+        """The average of the iterates, as w and b."""
+        if self._model is None:
+            average = self.tables.iterate + self.tables.lag / (_stretch(self.steps) or 1.0)
+            self._model = average[:, :-1].copy(), average[:, -1].copy()
+        return self._model
+
+    def require(self, settings: Settings) -> None:
+        if (settings.optimizer, settings.has_intercept) != self.kind:
+            raise ValueError(
+                f"this model began with optimizer={self.kind[0]!r} and "
+                f"fit_intercept={self.kind[1]}; call fit anew"
+            )
+
+    def learn(self, X: Any, targets: Targets, order: Array, settings: Settings, new: bool) -> None:
+        """One pass over these rows, which are added to the objective if they are `new`.
+
+        It is one compiled call, so Ctrl-C leaves it whole or absent.
+        """
+        delta, name, lr, size, warmup, has_intercept = settings
+        recipe, rate = OPTIMIZERS[name]
+        steps = range(math.ceil(len(order) / size) if recipe.momentum else 1) or range(1)
+        numbers = [recipe.coefficients(self.steps + 1 + t, lr or rate, 0.0) for t in steps]
+        cap = cap_for(delta, len(self.tables.iterate))
+        rule = (size, warmup, cap, has_intercept, recipe.parts.momentum, recipe.parts.envelope)
+        self._model: tuple[Array, Array] | None = None
+        _learn(
+            *_arrays_of(X), order, targets.codes, targets.costs, new, rule, np.array(numbers),
+            *self.tables, *self._scratch,
+        )  # fmt: skip
+
+    def _forget(self) -> None:
+        width = len(self.tables.features)
+        self._scratch = np.zeros(width), np.zeros(width, bool), np.empty(width + 1, np.intp)
+        self._model = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"kind": self.kind, "tables": tuple(map(np.copy, self.tables))}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        if "theta" in saved:
+            return self._migrate(saved)
+        # Copies, since joblib may hand out read-only maps.
+        self.kind, self.tables = saved["kind"], Tables(*map(np.array, saved["tables"]))
+        return self._forget()
+
+    def _migrate(self, old: dict[str, Any]) -> None:
+        """Release 0.2 kept θ and the average, and no means."""
+        problems, width = old["theta"].shape
+        State.__init__(self, problems, width - 1, old["optimizer"], True)
+        iterate, lag, moments, features, _, totals = self.tables
+        features[:-1, _COUNT], features[:-1, _SQUARES] = old["entries"], old["squares"]
+        scales = np.sqrt(old["squares"] / np.maximum(old["entries"], 1))
+        features[:-1, _UNIT] = 1 / np.where(scales > _LEAST_SCALE, scales, 1)
+        iterate[:] = old["theta"] * features[:, _UNIT]
+        lag[:] = (old["average"] - iterate) * _stretch(old["steps"])
+        for column, name in enumerate(("momentum.0", "squares.0", "envelope.0")):
+            moments[..., column] = old["optimizer_state"].get(name, 0.0)
+        totals[:_REGULARISER] = old["steps"], old["rows"], old["total_cost"]
 
 
-class Learner:
-    """Adds rows to the objective, and steps on a copy of the state: a failure loses nothing."""
+def _arrays_of(X: Any) -> tuple[Array, Array | None, Array]:
+    """Dense rows are as those of CSR, without the columns."""
+    if isinstance(X, np.ndarray):
+        return X.ravel(), None, np.arange(len(X) + 1, dtype=np.uint64) * np.uint64(X.shape[1])
+    return X.data, *(a.view(f"u{a.itemsize}") for a in (X.indices, X.indptr))  # type: ignore[return-value]
 
-    def __init__(self, settings: Settings, before: State, data: Rows, targets: Targets) -> None:
-        if settings.optimizer != before.optimizer:
-            raise ValueError(f"this model began with optimizer={before.optimizer!r}; call fit anew")
-        targets = targets.beside(None)
-        self._settings, self._data, self._costs = settings, data, targets.costs
-        self._signs = [targets.signs(problem) for problem in targets.problems]
-        self._rows = np.flatnonzero(targets.costs)
-        self._state = state = deepcopy(before)
-        squares, entries = data.column_squares(self._rows)
-        state.squares += squares
-        state.entries += entries
-        state.rows += len(self._rows)
-        state.total_cost += float(targets.costs.sum())
-        self._units = state.units()
+
+def _stretch(steps: float) -> float:
+    """Step t takes the average (`_RECENCY` + 1)/(t + `_RECENCY`) of the way to the iterate."""
+    product = 1.0
+    for k in range(_RECENCY + 1):
+        product *= steps + k
+    return product
+
+
+_compiled_stretch = portable(_stretch)
+
+
+@generic_kernel
+def _learn(
+    values: Array, columns: Any, starts: Array, order: Array, codes: Array, costs: Array,
+    new: bool, rule: Any, numbers: Array, iterate: Array, lag: Array, moments: Array,
+    features: Array, centred: Array, totals: Array, pull: Array, marks: Array, listed: Array,
+) -> None:  # fmt: skip
+    size, warmup, cap, has_intercept, has_momentum, has_envelope = rule
+    problems, last = len(iterate), len(features) - 1
+    if new:
+        count = _list_centred(centred, int(totals[_CENTRED]), marks, listed)
+        for i in order:
+            count = _count_row(values, columns, starts, i, features, marks, listed, count)
+            totals[_COST] += costs[i]
+        totals[_ROWS] += len(order)
+        _rescale(listed[:count], has_intercept, iterate, lag, features, centred, totals, marks)
+
+    pulls, scores = np.empty((problems, min(size, len(order)))), np.empty(problems)
+    for number, first in enumerate(range(0, len(order), size)):
+        rows, step = order[first : first + size], totals[_STEPS] + 1
+        stretch, share = _compiled_stretch(step - 1), totals[_ROWS] / totals[_COST] / size
+        totals[_STEPS] = step
+        totals[_REGULARISER] += len(rows) / size / totals[_COST]
+        for place, i in enumerate(rows):
+            pulling, excess = False, 0.0
+            for k in range(problems):
+                y = _sign(codes[i], k, problems)
+                scores[k] = _score(values, columns, starts, i, iterate[k])
+                short = 1 - y * scores[k] > 0
+                pulls[k, place] = costs[i] * share * y if short else 0.0
+                pulling |= short
+            # Truncating a model that is still poor would drop the rarer class for good.
+            if pulling and step > warmup:
+                for k in range(problems):
+                    y = _sign(codes[i], k, problems)
+                    behind = _score(values, columns, starts, i, lag[k]) / max(stretch, 1.0)
+                    excess += max(1 - y * (scores[k] + behind), 0.0)
+                if excess > cap + warmup / step:
+                    pulls[:, place] = 0.0
+
+        c = coefficients_in(np.float64, numbers[min(number, len(numbers) - 1)])
+        for k in range(problems):
+            count, total = _list_centred(centred, int(totals[_CENTRED]), marks, listed), 0.0
+            for place, i in enumerate(rows):
+                push = pulls[k, place]
+                if push != 0:
+                    count = _add_row(values, columns, starts, i, push, pull, marks, listed, count)
+                    total += push
+            listed[count], pull[last], carried = last, total, 0.0
+            for j in listed[: count + has_intercept]:
+                state, unit, centre = moments[k, j], features[j, _UNIT], features[j, _CENTRE]
+                owed = 0.0 if j == last else totals[_REGULARISER] - state[_REGULARISED]
+                slope = (iterate[k, j] * owed - (pull[j] - centre * total)) * unit
+                move, state[_MOMENTUM], state[_SQUARE], state[_ENVELOPE], _, _, _ = advance(
+                    has_momentum, True, has_envelope, c, 0.0, slope, state[_MOMENTUM],
+                    state[_SQUARE], state[_ENVELOPE],
+                )  # fmt: skip
+                state[_REGULARISED], pull[j], marks[j] = totals[_REGULARISER], 0.0, False
+                _move(iterate, lag, k, j, move * unit, stretch)
+                carried += move * unit * centre
+            _move(iterate, lag, k, last, -carried, stretch)
+
+
+@portable
+def _rescale(
+    changed: Array, has_intercept: bool, iterate: Array, lag: Array, features: Array,
+    centred: Array, totals: Array, marks: Array,
+) -> None:  # fmt: skip
+    """A feature that is mostly not zero is centred. That adds little to the entries of a step."""
+    count, stretch = 0, _compiled_stretch(totals[_STEPS])
+    for j in changed:
+        feature, marks[j] = features[j], False
+        offset, share = feature[_SUM] / feature[_COUNT], feature[_COUNT] / totals[_ROWS]
+        mean = feature[_FIRST] + offset
+        variance = max(feature[_SQUARES] / feature[_COUNT] - offset * offset, 0.0)
+        square, centre = variance + mean * mean, 0.0
+        if has_intercept and share > 0.5:
+            square, centre = share * (variance + (1 - share) * mean * mean), share * mean
+            centred[count] = j
+            count += 1
+        unit = 1 / math.sqrt(square) if square > _LEAST_SCALE**2 else 0.0
         # A drift in a feature's scale leaves w as it is. After a jump, the old w means little.
-        state.theta *= np.minimum(before.units() / self._units, _LARGEST_DRIFT)
-        self._iterate, self._gradient = state.theta * self._units, np.empty_like(state.theta)
-        make, default_rate = OPTIMIZERS[settings.optimizer]
-        self._optimizer = make(state.theta, settings.lr or default_rate)
-        if state.steps:
-            self._optimizer.load_state_dict(state.optimizer_state)
-
-    def run(self, passes: int, random: np.random.RandomState) -> State:
-        size, data = self._settings.batch_size, self._data
-        # A mini-batch is too small for a GPU, whose rows come to the host many batches at a time.
-        reach = size * max(_FETCHED * data.count // max(data.entries, 1) // size, 1)
-        for _ in range(passes):
-            order = random.permutation(self._rows)
-            for first in range(0, len(order), reach):
-                rows = order[first : first + reach]
-                near, places = data.on_host(rows)
-                for start in range(0, len(rows), size):
-                    self._step(rows[start : start + size], near, places[start : start + size])
-        self._state.optimizer_state = self._optimizer.state_dict()
-        return self._state
-
-    def _step(self, rows: Array, data: Rows, places: Array) -> None:
-        """The `rows` are at these `places` of `data`."""
-        state, (delta, _, _, size, warmup) = self._state, self._settings
-        state.steps += 1
-        # Truncating a model that is still poor would drop the rarer class for good.
-        threshold = delta - warmup / state.steps if state.steps > warmup else -np.inf
-        share = state.rows / state.total_cost / size
-        regularisation = len(rows) / size / state.total_cost
-        for problem, signs in enumerate(self._signs):
-            iterate, average = self._iterate[problem], state.average[problem]
-            at_iterate = data.dot(places, iterate[:-1]), iterate[-1]
-            at_average = data.dot(places, average[:-1]), average[-1]
-            pulls = _pulls(rows, signs, self._costs, share, threshold, *at_iterate, *at_average)
-            pull, gradient = data.combine(places, pulls), self._gradient[problem]
-            _fill_gradient(gradient, iterate, regularisation, pull, pulls, self._units)
-        self._optimizer.step(self._gradient)
-        weight = (_RECENCY + 1) / (_RECENCY + state.steps)
-        _follow(state.theta, self._units, self._iterate, state.average, weight)
+        if _LARGEST_DRIFT * unit < feature[_UNIT]:
+            for k in range(len(iterate)):
+                change = iterate[k, j] * (_LARGEST_DRIFT * unit / feature[_UNIT] - 1)
+                _move(iterate, lag, k, j, change, stretch)
+                _move(iterate, lag, k, len(features) - 1, -change * feature[_CENTRE], stretch)
+        feature[_UNIT], feature[_CENTRE] = unit, centre
+    totals[_CENTRED] = count
 
 
-@kernel
-def _pulls(
-    rows: Array, signs: Array, costs: Array, share: float, threshold: float,
-    products: Array, b: float, average_products: Array, average_b: float,
-) -> Array:  # fmt: skip
-    """The hinge is taken at the iterate, and the outliers are those of the average."""
-    pulls = np.zeros(len(rows))
-    for k, row in enumerate(rows):
-        y = signs[row]
-        outlier = 1 - y * (average_products[k] + average_b) > 1 - threshold
-        if 1 - y * (products[k] + b) > 0 and not outlier:
-            pulls[k] = costs[row] * share * y
-    return pulls
+@inlined
+def _sign(code: int, problem: int, problems: int) -> float:
+    return 2.0 * (code == problem + (problems == 1)) - 1
 
 
-@kernel
-def _fill_gradient(
-    gradient: Array, iterate: Array, regularisation: float, pull: Array, pulls: Array, units: Array
-) -> None:
-    for j in range(len(pull)):
-        gradient[j] = (iterate[j] * regularisation - pull[j]) * units[j]
-    gradient[-1] = -pulls.sum()
+@inlined
+def _move(iterate: Array, lag: Array, k: int, j: int, change: float, stretch: float) -> None:
+    iterate[k, j] += change
+    lag[k, j] -= change * stretch
 
 
-@kernel
-def _follow(theta: Array, units: Array, iterate: Array, average: Array, weight: float) -> None:
-    for problem in range(len(theta)):
-        scaled, point, mean = theta[problem], iterate[problem], average[problem]
-        for j in range(len(units)):
-            point[j] = new = scaled[j] * units[j]
-            mean[j] += weight * (new - mean[j])
+@inlined
+def _list_centred(centred: Array, count: int, marks: Array, listed: Array) -> int:
+    for place in range(count):
+        listed[place], marks[centred[place]] = centred[place], True
+    return count
+
+
+@inlined
+def _listed(j: Any, value: float, marks: Array, listed: Array, count: int) -> int:
+    """Without a branch, which would be mispredicted for about every other entry."""
+    listed[np.uint64(count)], fresh = j, (value != 0) & (not marks[j])
+    marks[j] |= fresh
+    return count + fresh
+
+
+@portable
+def _column(columns: Any, first: int, place: int) -> Any:
+    if columns is None:
+        return place - first
+    return columns[place]
+
+
+@portable
+def _score(values: Array, columns: Any, starts: Array, row: int, w: Array) -> float:
+    if columns is not None:
+        return row_dot(values, columns, starts, row, w) + w[-1]  # type: ignore[no-any-return]
+    x, total = values[starts[row] : starts[row + 1]], w[-1]
+    for j in range(len(x)):
+        total = add_in_any_order((total, x[j] * w[j]))
+    return total  # type: ignore[no-any-return]
+
+
+@portable
+def _add_row(
+    values: Array, columns: Any, starts: Array, row: int, factor: float, pull: Array,
+    marks: Array, listed: Array, count: int,
+) -> int:  # fmt: skip
+    first, stop = starts[row], starts[row + 1]
+    if columns is None and count == len(pull) - 1:
+        x = values[first:stop]
+        for column in range(len(x)):
+            pull[column] += factor * x[column]
+        return count
+    for p in range(first, stop):
+        j = _column(columns, first, p)
+        pull[j] += factor * values[p]
+        count = _listed(j, values[p], marks, listed, count)
+    return count
+
+
+@portable
+def _count_row(
+    values: Array, columns: Any, starts: Array, row: int, features: Array, marks: Array,
+    listed: Array, count: int,
+) -> int:  # fmt: skip
+    first = starts[row]
+    for p in range(first, starts[row + 1]):
+        j, value = _column(columns, first, p), values[p]
+        start = features[j, _FIRST] if features[j, _COUNT] else value
+        distance = value - start if value else 0.0
+        features[j, _COUNT] += value != 0
+        features[j, _FIRST] = start
+        features[j, _SUM] += distance
+        features[j, _SQUARES] += distance * distance
+        count = _listed(j, value, marks, listed, count)
+    return count

@@ -72,7 +72,6 @@ def class_totals(codes: Array, weights: Array, classes: int) -> Array:
 
 
 def sample_weights(weights: ArrayLike | None, rows: int, like: object = None) -> Array:
-    refuse_masked(sample_weight=weights)
     given = 1.0 if weights is None else weights
     array = _checks.real_array("sample_weight", given).astype(np.float64)
     if array.shape not in [(), (rows,)]:

@@ -17,7 +17,6 @@ from majorant.svm.kernel import Kernel, KernelFunction, make_kernel
 from majorant.svm.kernel_solver import KernelSolver
 from majorant.svm.loss import TruncatedLoss
 from majorant.svm.problem import Boxes, Solution, Solver
-from majorant.svm.rows import checked_matrix
 from majorant.svm.solver import LinearSolver
 from majorant.svm.start import robust_start
 from majorant.svm.targets import ClassWeight, Targets, read_targets, sample_weights
@@ -98,7 +97,7 @@ def train(
     intercept_init: ArrayLike | None = None,
     on_stage: Callable[[Stage], object] | None = None,
 ) -> Trained:
-    """`X` is a finite, C-ordered float64 array or CSR matrix, and `y` has a label for each row."""
+    """`X` has passed `checked_matrix` or is on a GPU, and `y` has a label for each row."""
     given = coef_init is not None or intercept_init is not None
     if options.kernel != "linear" and is_device_matrix(X):
         raise ValueError("CuPy input needs kernel='linear'")
@@ -106,7 +105,6 @@ def train(
         raise ValueError("coef_init, intercept_init and warm_start need kernel='linear'")
     targets = read_targets(y, options.C, sample_weight, options.class_weight)
     targets, weights = targets.beside(stored_values(X)), sample_weights(sample_weight, X.shape[0])
-    X = X if options.kernel == "linear" else checked_matrix(X)
     kernel = make_kernel(options.kernel, options.gamma, options.degree, options.coef0, X, weights)
     solver, linear = _solver(kernel, X, options), kernel.function == "linear"
     points = _points(targets, X.shape[1 if linear else 0], coef_init, intercept_init)

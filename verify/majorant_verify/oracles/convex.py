@@ -89,7 +89,8 @@ def least_last_iterate_bound(size: Rounded, q: Rounded) -> Bounds | None:
 def least_surrogate(svm: Svm, outliers: Array) -> Bounds | None:
     """The minimum of one stage's surrogate, solved as a QP."""
     cvxpy, (lower, upper) = import_module("cvxpy"), svm.box(outliers)
-    w, b = cvxpy.Variable(svm.X.shape[1]), cvxpy.Variable()
+    w = cvxpy.Variable(svm.X.shape[1])
+    b = cvxpy.Variable() if svm.has_intercept else cvxpy.Constant(0.0)
     residuals = 1 - cvxpy.multiply(svm.y, svm.X.tocsr() @ w + b)
     short, beyond = cvxpy.Variable(len(svm.y)), cvxpy.Variable(len(svm.y))
     constraints = [residuals == short - beyond, short >= 0, beyond >= 0]
@@ -98,6 +99,7 @@ def least_surrogate(svm: Svm, outliers: Array) -> Bounds | None:
         signed = svm.y * np.clip(constraints[0].dual_value, lower, upper)
         plus, minus = signed[signed > 0].sum(), -signed[signed < 0].sum()
         balanced = signed * min(plus, minus) / np.where(signed > 0, plus or 1, minus or 1)
+        balanced = balanced if svm.has_intercept else signed
         imbalance = Rounded.of(balanced, False).sum()
         dual = svm.dual(svm.y * balanced, outliers)
         dual = dual.widened((abs(imbalance.floats) + imbalance.error) * abs(b.value))

@@ -6,28 +6,45 @@ from typing import Any
 import numpy as np
 
 from majorant_verify.oracles.svm import Point, Svm
-from majorant_verify.tolerance import Array, Rounded
+from majorant_verify.tolerance import SAFETY, Array, Rounded, stack
+
+_DWARFING, _ROUNDING, _CANCELLING = 100, 1e-26, 1e3
 
 
-def gamma_of(option: float | str, X: Rounded, weights: Rounded) -> Rounded:
-    """The option "scale" is 1/(features × the variance of all entries), rows counted by weight."""
-    one, features = Rounded.of(1, X.precise), X.shape[1]
+def gamma_of(options: dict[str, Any], X: Rounded, weights: Rounded) -> Rounded:
+    """ "scale" is 1/(features × the variance of all entries), with rows counted by weight.
+
+    For the RBF, the variance between the columns is left out if it dwarfs that within them.
+    """
+    one, features, option = Rounded.of(1, X.precise), X.shape[1], options["gamma"]
     if not isinstance(option, str):
         return Rounded.of(option, X.precise)
     if option == "auto":
         return one / features
     if not X.floats[weights.floats > 0].any():
         return one
-    mean, mean_square = ((x.sum(1) * weights).sum() / weights.sum() for x in (X, X * X))
-    return one / (mean_square - mean * mean / features)
+    shares = (weights / weights.sum())[:, None]
+    means = (X * shares).sum(0)
+    within, between = (
+        ((X - means) ** 2 * shares).sum(),
+        ((means - means.sum() / features) ** 2).sum(),
+    )
+    if options["kernel"] != "rbf":
+        return one / (within + between)
+    leads = stack([between - _DWARFING * within, _DWARFING * within - _ROUNDING * between])
+    if (leads.floats > SAFETY * leads.error).all():
+        return one / within
+    decided = (leads.floats < -SAFETY * leads.error).any()
+    return (one / (within + between)).widened(0 if decided else np.inf)
 
 
 def gram(A: Rounded, B: Rounded, gamma: Rounded, options: dict[str, Any]) -> Rounded:
-    """k(a_i, b_j). A distance comes from inner products, and cancels as it does in `SVC`."""
-    products = (A[:, None] * B).sum(-1)
+    """k(a_i, b_j). A distance may come from inner products only where γ·b² is small."""
     if options["kernel"] == "rbf":
-        distances = (A * A).sum(-1)[:, None] + (B * B).sum(-1) - 2 * products
-        return (-gamma * distances.maximum(0)).exp()
+        small, A = gamma.floats * B.floats**2 <= 2 * _CANCELLING, A[:, None]
+        expanded = (A * A * small).sum(-1) + (B * B * small).sum(-1) - 2 * (A * B * small).sum(-1)
+        return (-gamma * ((A - B) ** 2).sum(-1).widened(expanded.error)).exp()
+    products = (A[:, None] * B).sum(-1)
     z = gamma * products + options["coef0"]
     if options["kernel"] == "poly":
         power: Rounded = z ** options["degree"]
@@ -37,7 +54,7 @@ def gram(A: Rounded, B: Rounded, gamma: Rounded, options: dict[str, Any]) -> Rou
     return tanh
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class KernelSvm(Svm):
     """A point's `w` holds the β of w = Σ β_i φ(x_i), so `X` holds the kernel's values."""
 

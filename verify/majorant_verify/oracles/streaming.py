@@ -1,5 +1,6 @@
 """The rule of stochastic MM. Parameters have a row of (w, b) for each binary problem."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,26 +21,43 @@ class OnAKink(Exception):
     """Rounding could put a margin on either side of 1, or of the threshold for outliers."""
 
 
+class _Sparse(Reference):
+    """Only the `active` coordinates change their state."""
+
+    active: Array
+
+    def _carry(
+        self, key: str, advance: Callable[[Rounded, Rounded], Rounded], inputs: Rounded
+    ) -> Rounded:
+        old = self._state[key]
+        self._state[key] = _where(self.active, advance(old, inputs), old)
+        return self._state[key]
+
+
 class StreamingReference:
     """`options` have the library's names, with nothing left out."""
 
     def __init__(self, problems: int, features: int, options: dict[str, Any], precise: bool):
         self._options, name = options, options["optimizer"]
         rate, others = _DEFAULTS[name]
-        self._zero = Rounded.of(0, precise)
+        self._zero = zero = Rounded.of(np.zeros((problems, features + 1)), precise)
         self._rate = Rounded.of(options["lr"] or rate, precise)
-        self.average = self._theta = Rounded.of(np.zeros((problems, features + 1)), precise)
-        self._optimizer = Reference(name, others | {"weight_decay": 0.0}, self._theta)
+        self.average = self._iterate = self._owed = zero
+        self._optimizer = _Sparse(name, others | {"weight_decay": 0.0}, zero)
         self._random = np.random.RandomState(options["random_state"])
-        self._seen, self._cost = np.empty((0, features + 1)), self._zero
-        self._scales = Rounded.of(np.ones(features + 1), precise)
+        self._seen, self._cost = np.empty((0, features + 1)), zero[0, 0]
+        self._units = self._centres = zero[0]
+        self._is_intercept = np.arange(features + 1) == features
+        self._always = self._is_intercept & options.get("fit_intercept", True)
         self.steps = 0
 
     def learn(self, X: Array, signs: Array, costs: Rounded, passes: int) -> None:
         """Add these rows to the objective, and pass over them. `signs` has a row for a problem."""
-        X, live = np.column_stack([X, np.ones(len(X))]), np.flatnonzero(costs.floats)
+        ones = np.full(len(X), float(self._always[-1]))
+        X, live = np.column_stack([X, ones]), np.flatnonzero(costs.floats)
         self._seen, self._cost = np.vstack([self._seen, X[live]]), self._cost + costs.sum()
-        self._rescale()
+        if len(live):
+            self._rescale()
         size = self._options["batch_size"]
         for _ in range(passes):
             order = self._random.permutation(live)
@@ -47,35 +65,65 @@ class StreamingReference:
                 self._step(X[rows], signs[:, rows], costs[rows])
 
     def _rescale(self) -> None:
-        """θ is (w, b) times the scales. w stays as it is, unless θ would more than double."""
-        seen = Rounded.of(self._seen, self._zero.precise)
-        counts = np.maximum(np.count_nonzero(self._seen, axis=0), 1)
-        usable = (seen * seen).sum(0).floats / counts > _LEAST_SCALE**2
-        scales = ((seen * seen * usable).sum(0) / counts + 1.0 * ~usable).sqrt()
-        self._theta, self._scales = self._theta * (scales / self._scales).minimum(2), scales
+        """θ is w times the scales. w stays as it is, unless θ would more than double."""
+        given = self._seen != 0
+        seen, counts = Rounded.of(self._seen, self._zero.precise), np.maximum(given.sum(0), 1)
+        first = seen[given.argmax(0), np.arange(len(counts))]
+        distances = _where(given, seen - first, 0 * seen)
+        offsets, shares = distances.sum(0) / counts, (self._zero[0] + counts) / len(seen)
+        means = first + offsets
+        variances = ((distances * distances).sum(0) / counts - offsets * offsets).maximum(0)
+        self._always = (2 * given.sum(0) > len(seen)) & self._always[-1]
+        centred = self._always & ~self._is_intercept
+        about_mean = shares * (variances + (1 - shares) * means * means)
+        squares = _where(centred, about_mean, variances + means * means)
+        usable, one = squares.floats > _LEAST_SCALE**2, self._zero[0] + 1
+        units = _where(usable, one / _where(usable, squares, one).sqrt(), 0 * one)
+        began = self._units.floats > 0
+        kept = _where(began, 2 * units / _where(began, self._units, one), one).minimum(1)
+        self._move(self._iterate * (kept - 1))
+        self._units, self._centres = units, _where(centred, shares * means, 0 * one)
 
     def _step(self, X: Array, signs: Array, costs: Rounded) -> None:
         t = self.steps = self.steps + 1
-        size, warmup, iterate = self._options["batch_size"], self._options["warmup"], self._iterate
-        pulling = _below(iterate, X, signs, self._zero + 1)
+        size, warmup = self._options["batch_size"], self._options["warmup"]
+        pulling = _positive(_residuals(self._iterate, X, signs))
         if t > warmup:
-            threshold = self._options["delta"] - (self._zero + warmup) / t
-            pulling &= ~_below(self.average, X, signs, threshold)
+            totals = _residuals(self.average, X, signs).maximum(0).sum(0)
+            cap = (self._zero[0, 0] + warmup) / t + min(len(signs), 2) - self._options["delta"]
+            pulling &= ~_positive(totals - cap)
+        self._optimizer.active = active = pulling @ (X != 0) | self._always
         # The batch stands for all the rows seen, and the objective is F over their total cost.
-        pull = ((costs * (signs * pulling))[:, :, None] * X).sum(1) * len(self._seen)
-        regularised = np.arange(X.shape[1]) < X.shape[1] - 1
-        gradient = (iterate * (regularised * len(X)) - pull) / size / self._cost
-        self._theta = self._optimizer.step(self._theta, gradient / self._scales, self._rate).theta
+        pulls = costs * (signs * pulling) * len(self._seen) / size / self._cost
+        pull = (pulls[:, :, None] * X).sum(1) - pulls.sum(1)[:, None] * self._centres
+        # A feature that waits pays its share of the regulariser when it next takes a step.
+        self._owed = self._owed + (self._zero + len(X)) / size / self._cost * ~self._is_intercept
+        owed = self._owed.widened(t * self._owed.unit * self._owed.floats)
+        slope = (self._iterate * owed - pull) * self._units
+        moves = self._optimizer.step(self._zero, slope, self._rate).theta * self._units
+        self._owed = _where(active, self._zero, self._owed)
+        self._move(_where(active, moves, self._zero))
         self.average = (self.average * (t - 1) + self._iterate * 9) / (t + 8)
 
-    @property
-    def _iterate(self) -> Rounded:
-        return self._theta / self._scales
+    def _move(self, change: Rounded) -> None:
+        """A change of w leaves the score at the centres as it is."""
+        carried = (change * self._centres).sum(1)[:, None]
+        self._iterate = self._iterate + change - carried * self._is_intercept
 
 
-def _below(points: Rounded, X: Array, signs: Array, limit: Rounded) -> Array:
-    """Whether each row's margin is below the limit, for each problem. Both are taken from 1."""
-    shortfall = (1 - (points[:, None] * X).sum(-1) * signs) - (1 - limit)
-    if not (abs(shortfall.floats) > SAFETY * shortfall.error).all():
+def _residuals(points: Rounded, X: Array, signs: Array) -> Rounded:
+    return 1 - (points[:, None] * X).sum(-1) * signs
+
+
+def _positive(values: Rounded) -> Array:
+    if not (abs(values.floats) > SAFETY * values.error).all():
         raise OnAKink
-    return np.asarray(shortfall.floats > 0)
+    return np.asarray(values.floats > 0)
+
+
+def _where(mask: Array, first: Rounded, second: Rounded) -> Rounded:
+    values, errors = (
+        np.where(mask, first.value, second.value),
+        np.where(mask, first.error, second.error),
+    )
+    return Rounded(values, errors)

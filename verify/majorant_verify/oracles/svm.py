@@ -1,11 +1,12 @@
 """The truncated-hinge objective, its surrogates and their dual."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from majorant_verify.tolerance import SAFETY, Array, Rounded
+from majorant_verify.tolerance import SAFETY, Array, Rounded, stack
 
 TIE = 1e-6
 """A row whose margin is this close to δ may be treated as either kept or dropped."""
@@ -26,6 +27,9 @@ class Svm:
     costs: Rounded
     delta: float
     cccp: bool
+    has_intercept: bool = True
+    problems: int = 1
+    """It may be one of several problems, which share the constant of an outlier equally."""
 
     @property
     def largest_norm(self) -> float:
@@ -69,6 +73,8 @@ class Svm:
 
     def intercepts(self, w: Array, outliers: Array, flat: float = 0.0) -> tuple[float, float]:
         """The ends of the interval of b on which the surrogate's slope is within ±`flat`."""
+        if not self.has_intercept:
+            return 0.0, 0.0
         lower, upper = self.box(outliers)
         kinks = self.y - self.X.tocsr() @ w
         order = np.argsort(kinks)
@@ -100,10 +106,40 @@ class Svm:
 
     @property
     def _cap(self) -> Rounded:
-        return 1 - Rounded.of(self.delta, self.costs.precise)
+        delta = Rounded.of(self.delta, self.costs.precise)
+        return 1 - delta if self.problems == 1 else (2 - delta) / self.problems
 
     def _total(self, at: Point, losses: Rounded) -> Rounded:
         return at.square_norm / 2 + (self.costs * losses).sum()
+
+
+@dataclass(frozen=True)
+class TotalSvm(Svm):
+    """More than two classes, with a row of `y` for each: F = Σ ½‖w_k‖² + Σ C_i·min(T_i, 2 − δ).
+
+    T_i = Σ_k [1 − u_ik]₊ is a row's total loss. Its margin is 2 − T_i, so outliers are below δ.
+    """
+
+    @cached_property
+    def parts(self) -> list[Svm]:
+        common = self.costs, self.delta, False, self.has_intercept, len(self.y)
+        return [Svm(self.X, signs, *common) for signs in self.y]
+
+    def point(self, w: Array, b: Any) -> Point:
+        each = list(map(Svm.point, self.parts, w, b))
+        totals = stack([(1 - point.margins).maximum(0) for point in each]).sum(0)
+        weights = stack([point.w for point in each])
+        return Point(weights, 2 - totals, (weights * weights).sum())
+
+    def objective(self, at: Point) -> Rounded:
+        return self._total(at, (2 - at.margins).minimum(self._cap))
+
+    def surrogate(self, at: Point, outliers: Array) -> Rounded:
+        return self._total(at, (2 - at.margins) * ~outliers + self._cap * outliers)
+
+    @property
+    def _cap(self) -> Rounded:
+        return 2 - Rounded.of(self.delta, self.costs.precise)
 
 
 def truncated_hinge(margins: Rounded, delta: float) -> Rounded:

@@ -1,16 +1,15 @@
 """What the α and the duality gap of an SVM's stage prove."""
 
 from collections.abc import Generator
-from typing import Any
 
 import numpy as np
 
 import majorant as mj
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Comparison, Sides
-from majorant_verify.laws.svm.fits import Stage, none_of
+from majorant_verify.laws.svm.fits import Fit, Stage, none_of
 from majorant_verify.oracles.svm import Point, Svm
-from majorant_verify.tolerance import RESOLVED, SAFETY, Rounded
+from majorant_verify.tolerance import RESOLVED, SAFETY, Rounded, stack
 
 
 def less_gap(value: Rounded, gap: float) -> Rounded:
@@ -38,7 +37,7 @@ def lowest_surrogate(svm: Svm, fixed: Stage, at: Point) -> Rounded:
     passing = fixed.outliers & (there > 1) & svm.cccp
     stretch = float(np.max((there - here) / (1 - here), where=passing, initial=1.0))
     value = svm.surrogate(fixed.point, fixed.outliers)
-    return (value * (1 - fixed.gap * stretch)).widened(value.error * stretch)
+    return less_gap(value, fixed.gap * stretch).widened(value.error * stretch)
 
 
 def dual_bound(
@@ -50,37 +49,41 @@ def dual_bound(
     yield Comparison(f"{name}: the box's lower end ≤ α", lower, "≤", alpha)
     yield Comparison(f"{name}: α ≤ the box's upper end", alpha, "≤", upper)
     imbalance = (alpha * svm.y).sum()
-    yield Comparison(f"{name}: Σ α_i y_i = 0", imbalance, "=", arithmetic.given(0))
+    if svm.has_intercept:
+        yield Comparison(f"{name}: Σ α_i y_i = 0", imbalance, "=", arithmetic.given(0))
+    else:
+        yield none_of(arithmetic, f"{name}: intercepts", stage.intercept != 0)
     return svm.dual(stage.alpha, dropped).widened(imbalance.error * abs(stage.intercept))
 
 
 def claimed_minimum(
-    arithmetic: Arithmetic, model: Any, ends: list[tuple[Svm, Stage]], well_scaled: bool = False
+    arithmetic: Arithmetic,
+    run: Fit,
+    well_scaled: bool = False,
+    parts: list[tuple[Svm, Stage]] | None = None,
 ) -> Sides:
-    """`local_minimum_` against what the last stage of each binary problem proves.
+    """`local_minimum_` against what the last stage proves, or its `parts` for each class.
 
     On `well_scaled` rows, a stage must be solved as far as a proof needs and rounding allows.
     """
+    svm, last, model = run.svm, run.stages[-1], run.model
+    parts, misplaced = parts or [(svm, last)], svm.misplaced(last.point, last.outliers)
     if not model.local_minimum_:
         if well_scaled:
-            ends = [(svm, _sharpest(svm, last)) for svm, last in ends]
-        proved = model.tol <= mj.svm.TruncatedSVC().tol and all(
-            last.gap <= model.tol
-            and not svm.misplaced(last.point, last.outliers)
-            and not svm.tied(last.point, reach=reach(svm, last)).any()
-            for svm, last in ends
-        )
+            parts = [(part, _sharpest(part, end)) for part, end in parts]
+        unknown = len(parts) * max(reach(*part) for part in parts)
+        gap = max(end.gap for _, end in parts)
+        clear = not misplaced and not svm.tied(last.point, reach=unknown).any()
+        proved = gap <= model.tol <= mj.svm.TruncatedSVC().tol and clear
         yield none_of(arithmetic, "local minima that are not claimed", proved)
         return
-    for svm, last in ends:
-        misplaced = svm.misplaced(last.point, last.outliers)
-        yield none_of(arithmetic, "rows on the wrong side of δ at a claimed minimum", misplaced)
-        yield none_of(arithmetic, "ties at a claimed minimum", svm.tied(last.point, surely=True))
-        yield none_of(arithmetic, "claims with a gap above tol", last.gap > model.tol)
-        doubt = (abs(last.value) * (2 * last.gap)).sqrt() * svm.width
-        clearance = abs(last.point.margins - svm.delta)[svm.costs.floats > 0]
-        label = "what the gap leaves open of a margin ≤ |u_i − δ|"
-        yield Comparison(label, doubt, "≤", clearance, False)
+    yield none_of(arithmetic, "rows on the wrong side of δ at a claimed minimum", misplaced)
+    yield none_of(arithmetic, "ties at a claimed minimum", svm.tied(last.point, surely=True))
+    yield none_of(arithmetic, "claims with a gap above tol", last.gap > model.tol)
+    doubts = stack([(abs(end.value) * (2 * end.gap)).sqrt() for _, end in parts])
+    clearance = abs(last.point.margins - svm.delta)[svm.costs.floats > 0]
+    label = "what the gap leaves open of a margin ≤ |u_i − δ|"
+    yield Comparison(label, doubts.sum() * svm.width, "≤", clearance, False)
 
 
 def _sharpest(svm: Svm, stage: Stage) -> Stage:

@@ -1,6 +1,6 @@
-"""What the estimators make of their binary problems, for any labels and number of classes."""
+"""The estimators with any labels and any number of classes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
@@ -8,10 +8,13 @@ from scipy import sparse
 
 import majorant as mj
 import majorant_strategies as ms
+from majorant._arrays import to_host
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
-from majorant_verify.laws.svm.certificates import claimed_minimum, dual_bound, less_gap
+from majorant_verify.laws.svm.certificates import claimed_minimum, dual_bound, less_gap, reach
 from majorant_verify.laws.svm.fits import (
+    PAPER,
+    Fit,
     Stage,
     as_dense,
     costs_of,
@@ -21,119 +24,202 @@ from majorant_verify.laws.svm.fits import (
     none_of,
     predictions,
     require_warnings,
+    stage_warnings,
 )
-from majorant_verify.laws.svm.problems import DELTAS, class_cases
-from majorant_verify.oracles.svm import Svm, one_against_rest
+from majorant_verify.laws.svm.problems import DELTAS, INITS, class_cases, without_intercept
+from majorant_verify.laws.svm.stages import ending, falling, staying
+from majorant_verify.laws.svm.surrogates import Functions
+from majorant_verify.oracles.svm import Svm, TotalSvm, one_against_rest
 from majorant_verify.subjects.backend import on_backend
-from majorant_verify.tolerance import SAFETY, Array, stack
+from majorant_verify.tolerance import Array
 
 
 @st.composite
-def _cases(draw: st.DrawFn, truncated: bool) -> Case:
-    case = draw(class_cases(st.integers(4, 14)))
-    case["options"]["max_iter"] = draw(st.sampled_from([5000, 5000, 5000, 3]))
+def _cases(draw: st.DrawFn, truncated: bool = True, many: bool = False, short: bool = True) -> Case:
+    """`starts` has at least a row of (w, b) for each class. A `delta` asks for `TruncatedSVC`."""
+    case = draw(class_cases(st.integers(4, 14), many=many))
     if truncated:
-        stages = draw(st.sampled_from([1000, 1000, 1, 2]))
-        case["options"] |= {"delta": draw(DELTAS), "max_stages": stages}
+        case["options"] |= {"delta": draw(DELTAS), "init": draw(INITS)}
+    if short:
+        case["options"]["max_iter"] = draw(st.sampled_from([5000, 5000, 5000, 3]))
+    if short and truncated:
+        case["options"]["max_stages"] = draw(st.sampled_from([1000, 1000, 1, 2]))
     if draw(st.booleans()):
         case["starts"] = draw(ms.real_arrays(4, case["X"].shape[1] + 1))
     return case
+
+
+@st.composite
+def _two_points(draw: st.DrawFn) -> Case:
+    case = draw(class_cases(st.integers(4, 10), many=True))
+    points = draw(ms.real_arrays(2, 4, case["X"].shape[1] + 1)) * draw(ms.scales(2))
+    return case | {"options": case["options"] | {"delta": draw(DELTAS)}, "points": points}
+
+
+class _Classes(NamedTuple):
+    run: Fit
+    """Its stages are over all classes."""
+    parts: list[list[tuple[Svm, Stage]]]
+    """Each stage, class by class."""
+    labels: Array
+    warnings: list[str]
+
+    def reach(self, stage: int) -> float:
+        return sum(reach(*part) for part in self.parts[stage])
+
+
+def _restated(
+    arithmetic: Arithmetic, X: Any, y: Array, sample_weight: Array, options: dict[str, Any]
+) -> tuple[Svm, Array]:
+    costs = costs_of(arithmetic, y, sample_weight, options)
+    if len(labels := np.unique(y[costs.floats > 0])) < 2:
+        raise NotApplicable("two classes have weight")
+    rows, signs = sparse.coo_array(X), one_against_rest(y, labels)
+    rest = costs, (PAPER | options)["delta"], False, options.get("fit_intercept", True)
+    return Svm(rows, signs[0], *rest) if len(signs) == 1 else TotalSvm(rows, signs, *rest), labels
+
+
+def _fit(arithmetic: Arithmetic, starts: Array | None = None, **case: Any) -> _Classes:
+    (svm, labels), X, y = _restated(arithmetic, **case), case["X"], case["y"]
+    svms, options = svm.parts if isinstance(svm, TotalSvm) else [svm], case["options"]
+    each = slice(None) if len(svms) > 1 else 0
+    seen: list[Any] = []
+    more: dict[str, Any] = {}
+    start, estimator = None, mj.svm.TruncatedSVC if "delta" in options else mj.svm.HingeSVC
+    if "delta" in options:
+        more["on_stage"], options = seen.append, PAPER | options
+    if starts is not None:
+        starts = np.resize(starts, (len(svms), X.shape[1] + 1))
+        w, b = starts[:, :-1], starts[:, -1] * svm.has_intercept
+        more, start = more | {"coef_init": w, "intercept_init": b}, svm.point(w[each], b[each])
+    model: Any = on_backend(estimator)(**library_options(y, options))
+    messages = fit_with_warnings(model, X, y, case["sample_weight"], **more)
+
+    # The last stage is read from the attributes that users see.
+    by_class = [[stage for stage in seen if stage.problem == k] for k in range(len(svms))]
+    rounds = [
+        [(to_host(s.outliers), *_numbers(s.solution), s.solution.gap) for s in stage]
+        for stage in zip(*by_class, strict=True)
+    ]
+    gaps = [part[-1] for part in rounds.pop()] if rounds else [model.duality_gap_] * len(svms)
+    outliers, beta = np.isin(range(len(y)), getattr(model, "outliers_", [])), np.zeros(svm.y.shape)
+    beta[..., model.support_] = model.dual_coef_[each]
+    ends = zip(model.coef_, model.intercept_, np.atleast_2d(beta * svm.y), gaps, strict=True)
+    rounds.append([(outliers, *end) for end in ends])
+
+    stages, parts = [], []
+    for found in rounds:
+        parts.append([(part, _stage(part, *one)) for part, one in zip(svms, found, strict=True)])
+        masks, w, b, alpha, gap = map(np.array, zip(*found, strict=True))
+        stages.append(_stage(svm, masks[0], w[each], b[each], alpha[each], gap.max()))
+    return _Classes(Fit(svm, start, stages, model), parts, labels, messages)
+
+
+def _numbers(solution: Any) -> tuple[Array, float, Array]:
+    return solution.w, solution.intercept, to_host(solution.alpha)
+
+
+def _stage(svm: Svm, outliers: Array, w: Array, b: Any, alpha: Array, gap: float) -> Stage:
+    point = svm.point(w, b)
+    return Stage(outliers, point, b, alpha, svm.surrogate(point, outliers), gap)
+
+
+def _require_many(svm: Svm) -> None:
+    if not isinstance(svm, TotalSvm):
+        raise NotApplicable("more than two classes have weight")
 
 
 @law(
     "svm.classes",
     "With any labels, each class that has weight is set against the rest, and α proves each "
     "problem's gap. The attributes, the predictions and the warnings are those of these problems.",
-    Search(_cases(truncated=True), share=0.3),
+    Search(_cases(), share=0.3),
     Search(_cases(truncated=False), share=0.12),
+    Search(without_intercept(_cases()), share=0.04),
     about="code",
 )
-def classes(
-    arithmetic: Arithmetic,
-    X: Any,
-    y: Array,
-    sample_weight: Array,
-    options: dict[str, Any],
-    starts: Array | None = None,
-) -> Sides:
-    """A `delta` asks for `TruncatedSVC`. `starts` has at least a row of (w, b) for each problem."""
-    costs, truncated = costs_of(arithmetic, y, sample_weight, options), "delta" in options
-    if len(labels := np.unique(y[costs.floats > 0])) < 2:
-        raise NotApplicable("two classes have weight")
-    delta, signs = options.get("delta", 0.0), one_against_rest(y, labels)
-    svms = [Svm(sparse.coo_array(X), row, costs, delta, False) for row in signs]
-    seen: list[Any] = []
-    more: dict[str, Any] = {"on_stage": seen.append} if truncated else {}
-    if starts is not None:
-        starts = np.resize(starts, (len(svms), X.shape[1] + 1))
-        more |= {"coef_init": starts[:, :-1], "intercept_init": starts[:, -1]}
-    estimator: Any = mj.svm.TruncatedSVC if truncated else mj.svm.HingeSVC
-    model = on_backend(estimator)(**library_options(y, options))
-    messages = fit_with_warnings(model, X, y, sample_weight, **more)
+def classes(arithmetic: Arithmetic, **case: Any) -> Sides:
+    run, parts, labels, messages = _fit(arithmetic, **case)
+    model, X, y = run.model, case["X"], case["y"]
     rows = arithmetic.given(as_dense(X))
     yield from predictions(arithmetic, model, X, labels, rows, model.coef_)
     yield none_of(arithmetic, "support vectors of no class", ~model.dual_coef_.any(axis=0))
-
-    runs = [[stage for stage in seen if stage.problem == k] for k in range(len(svms))]
-    ends, values, gap = [], [], model.duality_gap_
-    for k, (svm, run) in enumerate(zip(svms, runs, strict=True)):
-        alpha, b = np.zeros(len(y)), model.intercept_[k]
-        alpha[model.support_] = model.dual_coef_[k] * svm.y[model.support_]
-        outliers = np.array(run[-1].outliers.tolist()) if run else np.zeros(len(y), bool)
-        point = svm.point(model.coef_[k], b)
-        value, own_gap = svm.surrogate(point, outliers), run[-1].solution.gap if run else gap
-        ends.append(Stage(outliers, point, b, alpha, value, own_gap))
-        dual = yield from dual_bound(arithmetic, svm, ends[-1], f"problem {k}")
-        claimed = less_gap(value, gap)
+    counts = (y[model.support_] == labels[:, None]).sum(axis=1)
+    yield none_of(arithmetic, "errors in n_support_", model.n_support_ != counts)
+    for k, (svm, end) in enumerate(parts[-1]):
+        dual = yield from dual_bound(arithmetic, svm, end, f"problem {k}")
+        claimed = less_gap(end.value, end.gap)
         yield Comparison(f"problem {k}: value·(1 − gap) ≤ the dual", claimed, "≤", dual)
-        values.append(svm.objective(point) if truncated else value)
-        if starts is not None:
-            start = svm.point(starts[k, :-1], starts[k, -1])
-            before = svm.objective(start) if truncated else svm.surrogate(start, outliers)
-            yield Comparison(f"problem {k}: its end ≤ its start", values[-1], "≤", before, False)
-    objective = arithmetic.given(model.objective_)
-    yield Comparison("objective_ = the sum", objective, "=", stack(values).sum())
-    require_warnings(messages, {"duality gap": gap > model.tol})
-    if truncated:
-        yield from _summaries(arithmetic, model, runs)
-        yield from claimed_minimum(arithmetic, model, list(zip(svms, ends, strict=True)))
+    gap = model.duality_gap_
+    yield none_of(arithmetic, "duality_gap_ − the largest gap", gap - run.stages[-1].gap)
+    yield from falling(arithmetic, run)
+
+    due = {"duality gap": gap > model.tol}
+    if "delta" in case["options"]:
+        yield none_of(arithmetic, "n_iter_ − the number of stages", model.n_iter_ - len(parts))
+        yield from claimed_minimum(arithmetic, run, parts=parts[-1])
+        due |= stage_warnings(run)
+        if len(labels) > 2:
+            lost = labels[~model.coef_.any(axis=1)].tolist()
+            due[f"for the classes {lost}" if lost else "collapsed"] = bool(lost)
     else:
-        cut_short = model.n_iter_ >= model.max_iter
-        require_warnings(messages, {"raise max_iter": gap > model.tol and cut_short})
-    if not truncated and starts is None and "class_weight" not in options:
-        alone = [fit(arithmetic, X, row, sample_weight, "hinge", options).model for row in signs]
-        most = max(each.n_iter_ for each in alone)
-        yield none_of(arithmetic, "n_iter_ − the most steps of a problem", model.n_iter_ - most)
-    if truncated and len(svms) > 1:
-        yield _distrusted(arithmetic, model, svms, ends)
-        lost = labels[~model.coef_.any(axis=1)].tolist()
-        due = {f"for the classes {lost}" if lost else "collapsed": bool(lost)}
-        # A class is still changing if its last point has outliers that no stage had.
-        if any(
-            all(svm.misplaced(end.point, np.array(stage.outliers.tolist())) for stage in run)
-            for svm, end, run in zip(svms, ends, runs, strict=True)
-        ):
-            due["still change"] = True
-        require_warnings(messages, due)
+        due["raise max_iter"] = gap > model.tol and model.n_iter_ >= model.max_iter
+        if run.start is None and "class_weight" not in case["options"]:
+            rest = case["sample_weight"], "hinge", case["options"]
+            most = max(fit(arithmetic, X, svm.y, *rest).model.n_iter_ for svm, _ in parts[-1])
+            yield none_of(arithmetic, "n_iter_ − the most steps of a problem", model.n_iter_ - most)
+    require_warnings(messages, due)
 
 
-def _summaries(arithmetic: Arithmetic, model: Any, runs: list[list[Any]]) -> Sides:
-    longest, worst = max(map(len, runs)), max(run[-1].solution.gap for run in runs)
-    yield none_of(arithmetic, "n_iter_ − the most stages", model.n_iter_ - longest)
-    yield none_of(arithmetic, "duality_gap_ − the largest gap", model.duality_gap_ - worst)
-    held = [[run[min(t, len(run) - 1)].objective for t in range(longest)] for run in runs]
-    history = arithmetic.given(model.history_)
-    yield Comparison("history_ = the sum", history, "=", arithmetic.given(held).sum(0), False)
+@law(
+    "svm.total-majorizes",
+    "With more than two classes F = Σ_k ½‖w_k‖² + Σ C_i·min(Σ_k [1 − u_ik]₊, 2 − δ). Dropping the "
+    "rows that are over the cap at v gives a surrogate with g(v; v) = F(v) and F(z) ≤ g(z; v).",
+    Search(_two_points(), share=0.3),
+    host_only=True,
+)
+def total_majorizes(arithmetic: Arithmetic, points: Array, **case: Any) -> Sides:
+    svm, labels = _restated(arithmetic, **case)
+    _require_many(svm)
+    pairs = ((point[: len(labels), :-1], point[: len(labels), -1]) for point in points)
+    return Functions(arithmetic, svm, case["X"], *pairs).majorization()
 
 
-def _distrusted(
-    arithmetic: Arithmetic, model: Any, svms: list[Svm], ends: list[Stage]
-) -> Comparison:
-    own = np.array([svm.y > 0 for svm in svms])
-    scores = np.array([end.point.margins.floats for end in ends]) * (2 * own - 1)
-    error = max(svms[0].score_error(end.point.w.floats, end.intercept) for end in ends)
-    lead = (scores * own).sum(0) - scores.max(0, where=~own, initial=-np.inf)
-    shortfall, live = 2 * svms[0].delta - lead, svms[0].costs.floats > 0
-    wrong = np.isin(np.arange(len(lead)), model.outliers_) != (live & (shortfall > 0))
-    clear = ~live | (abs(shortfall) > 2 * SAFETY * error)
-    return none_of(arithmetic, "rows that outliers_ has wrong", wrong & clear)
+@law(
+    "svm.total-descent",
+    "With more than two classes, from any start, F never rises from one stage to the next, however "
+    "early a stage is cut short, and all classes of a stage have the same outliers.",
+    Search(_cases(many=True), share=0.2),
+    about="code",
+)
+def total_descent(arithmetic: Arithmetic, **case: Any) -> Sides:
+    run, parts, _, _ = _fit(arithmetic, **case)
+    _require_many(run.svm)
+    for stage, each in zip(run.stages, parts, strict=True):
+        differing = [part.outliers != stage.outliers for _, part in each]
+        yield none_of(arithmetic, "outliers that differ between classes", differing)
+    yield from falling(arithmetic, run)
+
+
+@law(
+    "svm.total-finite",
+    "With more than two classes, the stages end before any set of outliers comes twice, and a new "
+    "fit from a fixed point stays there.",
+    Search(_cases(many=True, short=False), share=0.15),
+    hypotheses="To stay: no total is so close to the cap that the gaps leave its side open.",
+    about="code",
+)
+def total_finite(arithmetic: Arithmetic, **case: Any) -> Sides:
+    first = _fit(arithmetic, **case)
+    svm, _, (*_, last), model = first.run
+    _require_many(svm)
+    yield from ending(arithmetic, first.run)
+    if not svm.misplaced(last.point, last.outliers):
+        end = np.column_stack([model.coef_, model.intercept_])
+        again = _fit(arithmetic, **case | {"starts": end})
+        doubt = first.reach(-1) + again.reach(0)
+        yield from staying(arithmetic, first.run, again.run.stages, doubt)
+        lowest = less_gap(svm.objective(last.point), last.gap)
+        label = "F·(1 − gap) ≤ the first surrogate of a new fit from the end"
+        if (again.run.stages[0].outliers == last.outliers).all():
+            yield Comparison(label, lowest, "≤", again.run.stages[0].value)

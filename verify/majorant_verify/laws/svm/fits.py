@@ -15,6 +15,9 @@ from majorant_verify.oracles.svm import Point, Svm, balancing_factors
 from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import SAFETY, Array, Rounded
 
+PAPER = {"delta": 0.0, "init": "hinge"}
+"""What a case means if it does not say, whatever the defaults of the library are."""
+
 
 class Stage(NamedTuple):
     outliers: Array
@@ -69,7 +72,8 @@ def restated(
     if len(np.unique(y[sample_weight > 0])) < 2:
         raise NotApplicable("both classes have weight")
     costs = costs_of(arithmetic, y, sample_weight, options)
-    return Svm(sparse.coo_array(X), y, costs, options.get("delta", 0.0), method == "cccp")
+    delta, intercept = (PAPER | options)["delta"], options.get("fit_intercept", True)
+    return Svm(sparse.coo_array(X), y, costs, delta, method == "cccp", intercept)
 
 
 def fit(
@@ -131,7 +135,7 @@ def fit_as(
         outliers, value, steps = np.array([], int), model.objective_, model.n_iter_
     else:
         estimator = on_backend(mj.svm.TruncatedSVC) if linear else mj.svm.TruncatedSVC
-        model = estimator(method=method, **options)
+        model = estimator(method=method, **PAPER | options)
         messages = fit_with_warnings(model, X, y, sample_weight, on_stage=on_stage, **init)
         last = stages.pop()
         outliers, value, steps = model.outliers_, float(last.value.floats), last.steps
@@ -172,13 +176,18 @@ def _due_warnings(svm: Svm, stages: list[Stage], model: Any, convex: bool) -> di
     scores = ((1 - (1 - last.point.margins)) * svm.y)[svm.costs.floats > 0]
     if (abs(scores.floats) > SAFETY * scores.error).all():
         due["collapsed"] = len(np.unique(scores.floats > 0)) == 1
-    if len(stages) < model.max_stages:
-        due["still change"] = False
-    elif not svm.tied(last.point).any():
-        due["still change"] = all(svm.misplaced(last.point, stage.outliers) for stage in stages)
+    return due | stage_warnings(Fit(svm, None, stages, model))
+
+
+def stage_warnings(run: Fit) -> dict[str, bool]:
+    svm, _, stages, model = run
     if len(stages) > model.max_stages:
         raise MalformedResult(f"there are {len(stages)} stages, which is more than max_stages")
-    return due
+    if len(stages) < model.max_stages:
+        return {"still change": False}
+    end = stages[-1].point
+    changing = all(svm.misplaced(end, stage.outliers) for stage in stages)
+    return {} if svm.tied(end).any() else {"still change": changing}
 
 
 def predictions(

@@ -55,6 +55,8 @@ def _changed(case: Case, change: str, H: Array | None, comparator: Array | None)
 def _cases(draw: st.DrawFn) -> Case:
     case, change = draw(svm_cases(starts=False)), draw(st.sampled_from(_CHANGES))
     case["options"]["tol"], d = draw(st.sampled_from([1e-8, 1e-12])), case["X"].shape[1]
+    # No gap bounds the error of the robust guess, so nothing tells which of its rows are in doubt.
+    case["options"]["init"] = "hinge"
     if change == "repeat":
         case["sample_weight"] = np.ceil(case["sample_weight"])
     elif change == "rotate":

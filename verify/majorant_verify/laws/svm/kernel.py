@@ -14,7 +14,7 @@ from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.laws.svm.certificates import claimed_minimum, dual_bound
 from majorant_verify.laws.svm.fits import Fit, as_dense, fit_as, none_of, predictions, restated
-from majorant_verify.laws.svm.problems import seeded_cases, svm_cases
+from majorant_verify.laws.svm.problems import INITS, seeded_cases, svm_cases
 from majorant_verify.laws.svm.stages import falling, nearest_intercepts
 from majorant_verify.oracles import kernels
 from majorant_verify.tolerance import RESOLVED, SOLVER_WIDTH, Array
@@ -40,6 +40,7 @@ def _cases(draw: st.DrawFn) -> Case:
         "degree": draw(st.sampled_from([2, 3, 1, 0])),
         "coef0": draw(st.sampled_from([0.0, 1.0, 0.5, -0.5])),
         "C": draw(ms.scales(2)),
+        "cache_size": draw(st.sampled_from([200.0, 1e-9])),
         "max_iter": draw(st.sampled_from([_DEFAULT_STEPS if name == "rbf" else 100] * 2 + [1])),
     }
     return case | {"given_as": draw(st.sampled_from(["name"] * 4 + ["precomputed", "function"]))}
@@ -54,6 +55,17 @@ def _hard_margins(draw: st.DrawFn) -> Case:
     """Distinct rows, which the kernel parts, at a cost that magnifies the rounding of a margin."""
     case = draw(seeded_cases("mm", rows=draw(st.integers(3, 9)), features=4))
     return case | {"options": case["options"] | {"C": 10.0 ** draw(st.integers(6, 14))}}
+
+
+@st.composite
+def _far_from_the_origin(draw: st.DrawFn) -> Case:
+    """An offset in every column, or in one, or a column like a time that is sometimes missing."""
+    case = draw(_named(seeded_cases("mm", rows=12, features=3), **_RBF))
+    where = draw(st.sampled_from([np.s_[:], np.s_[:, 1], np.s_[::2, 1]]))
+    case["X"][where] += 10.0 ** draw(st.integers(2, 9))
+    X = sparse.csr_array(case["X"]) if draw(st.booleans()) else case["X"]
+    options = {"gamma": draw(st.sampled_from(["scale", 0.5])), "init": draw(INITS)}
+    return case | {"X": X, "options": case["options"] | options}
 
 
 @st.composite
@@ -72,6 +84,7 @@ def _near_a_tie(draw: st.DrawFn) -> Case:
     "rises, and the scores are Σ β_i·k(x, x_i) + b. With a positive semidefinite one the gap is "
     "within tolerance unless a low `max_iter` stops it. No other can claim a local minimum.",
     Search(_cases(), share=0.4),
+    Search(_far_from_the_origin(), share=0.04),
     Search(_near_a_tie(), share=0.08),
     Search(_named(_hard_margins(), **_RBF), share=0.04),
     Search(_named(seeded_cases("mm", rows=450, features=2), **_RBF, max_stages=1), share=0.005),
@@ -83,7 +96,7 @@ def _near_a_tie(draw: st.DrawFn) -> Case:
 def kernel(arithmetic: Arithmetic, given_as: str, well_scaled: bool = False, **case: Any) -> Sides:
     X, options = case["X"], case["options"]
     rows, name = arithmetic.given(as_dense(X)), options["kernel"]
-    gamma = kernels.gamma_of(options["gamma"], rows, arithmetic.given(case["sample_weight"]))
+    gamma = kernels.gamma_of(options, rows, arithmetic.given(case["sample_weight"]))
     if not gamma.floats > RESOLVED * gamma.error:
         raise NotApplicable("the variance of the entries is well above rounding")
     K, queries = (
@@ -121,7 +134,7 @@ def kernel(arithmetic: Arithmetic, given_as: str, well_scaled: bool = False, **c
     yield from falling(arithmetic, run)
     yield from nearest_intercepts(arithmetic, run, 0.0)
     if known:
-        yield from claimed_minimum(arithmetic, model, [(svm, run.stages[-1])], well_scaled)
+        yield from claimed_minimum(arithmetic, run, well_scaled)
     else:
         yield none_of(
             arithmetic, "claims with a kernel that may be indefinite", model.local_minimum_

@@ -46,9 +46,9 @@ def _few_stages(draw: st.DrawFn) -> Case:
     real_cases=real_svm_cases,
 )
 def local_minimum(arithmetic: Arithmetic, well_scaled: bool = False, **case: Any) -> Sides:
-    svm, _, stages, model = fit(arithmetic, **case)
+    svm, _, stages, model = run = fit(arithmetic, **case)
     last = stages[-1]
-    yield from claimed_minimum(arithmetic, model, [(svm, last)], well_scaled)
+    yield from claimed_minimum(arithmetic, run, well_scaled)
     if not model.local_minimum_:
         return
     lowest = less_gap(svm.objective(last.point), last.gap)

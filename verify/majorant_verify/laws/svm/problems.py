@@ -11,6 +11,7 @@ import majorant_strategies as ms
 from majorant_verify.law import Case, Dataset
 
 DELTAS = st.sampled_from([0.0, -1.0, 0.5]) | st.floats(-4, 0.99)
+INITS = st.sampled_from(["hinge", "robust"])
 
 _CLASS_WEIGHTS = st.sampled_from([None, None, None, "balanced", "balanced", [1.0, 3.0], [0.1, 1.0]])
 # The solver changes its method for data this wide.
@@ -34,7 +35,7 @@ def svm_cases(
     method = draw(st.sampled_from(methods))
     options: dict[str, Any] = {"C": draw(ms.scales(4))}
     if method != "hinge":
-        options["delta"] = draw(DELTAS)
+        options |= {"delta": draw(DELTAS), "init": draw(INITS)}
     options["tol"] = draw(st.sampled_from([1e-8, 1e-8, 1e-3, 0.5]))
     if class_weight := draw(_CLASS_WEIGHTS):
         options["class_weight"] = class_weight
@@ -51,11 +52,22 @@ def svm_cases(
     return data | {"method": method, "options": options}
 
 
+def without_intercept(cases: st.SearchStrategy[Case]) -> st.SearchStrategy[Case]:
+    def changed(case: Case) -> Case:
+        kept = {name: value for name, value in case.items() if name != "intercept_init"}
+        return kept | {"options": case["options"] | {"fit_intercept": False}}
+
+    return cases.map(changed)
+
+
 @st.composite
-def class_cases(draw: st.DrawFn, rows: st.SearchStrategy[int], balanced: bool = True) -> Case:
+def class_cases(
+    draw: st.DrawFn, rows: st.SearchStrategy[int], balanced: bool = True, many: bool = False
+) -> Case:
     """Two to four classes, any of which may lack weight, and the options that give the costs."""
     X, signs, weights = draw(ms.labelled_data(rows=rows))
-    labels = np.resize(draw(st.sampled_from([[0, 0, 5], [0, 0, 5, -3], [0]])), len(signs))
+    patterns = [[0, 0, 5], [0, 0, 5, -3]] + ([] if many else [[0]])
+    labels = np.resize(draw(st.sampled_from(patterns)), len(signs))
     X[labels == 5, -1] += draw(st.sampled_from([1, 0])) * abs(X[:, -1]).max()
     X = np.column_stack([X, 0 * signs]) if draw(st.booleans()) else X
     options: dict[str, Any] = {"C": draw(ms.scales(2))}
@@ -127,6 +139,10 @@ def point_cases(draw: st.DrawFn) -> Case:
 
 
 def real_svm_cases(data: Dataset) -> Iterator[Case]:
-    for method, delta in [("mm", 0.0), ("cccp", -1.0)]:
+    for method, delta, init in [
+        ("mm", 0.0, "hinge"),
+        ("cccp", -1.0, "hinge"),
+        ("mm", -1.0, "robust"),
+    ]:
         rows = {"X": data.X, "y": data.y, "sample_weight": np.ones(len(data.y))}
-        yield rows | {"method": method, "options": {"C": 1.0, "delta": delta}}
+        yield rows | {"method": method, "options": {"C": 1.0, "delta": delta, "init": init}}

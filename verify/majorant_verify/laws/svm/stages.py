@@ -9,13 +9,14 @@ import numpy as np
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Comparison, NotApplicable, Search, Sides, Undecided, law
 from majorant_verify.laws.svm.certificates import dual_bound, less_gap, reach
-from majorant_verify.laws.svm.fits import Fit, fit, fixed_point, none_of, restart
+from majorant_verify.laws.svm.fits import Fit, Stage, fit, fixed_point, none_of, restart
 from majorant_verify.laws.svm.problems import (
     blank_cases,
     real_svm_cases,
     seeded_cases,
     svm_cases,
     tie_cases,
+    without_intercept,
 )
 from majorant_verify.oracles import convex
 from majorant_verify.tolerance import stack
@@ -32,6 +33,7 @@ _MOST_QP_ROWS = 100
     "that gap, and the last stage's gap is within tolerance.",
     Search(svm_cases(_METHODS), share=1.4),
     Search(svm_cases(_METHODS, wide=True), share=0.1),
+    Search(without_intercept(svm_cases(_METHODS) | svm_cases(_METHODS, wide=True)), share=0.2),
     # The solver has methods of its own for many rows, and for many free rows and features.
     Search(seeded_cases("hinge", rows=25_000, features=2), share=0.005),
     Search(seeded_cases("cccp", rows=8_000, features=2), share=0.005),
@@ -74,6 +76,7 @@ def stage(arithmetic: Arithmetic, **case: Any) -> Sides:
     Search(svm_cases(cut_short=True)),
     Search(svm_cases(("hinge",), cut_short=True), share=0.15),
     Search(blank_cases(), share=0.1),
+    Search(without_intercept(svm_cases(cut_short=True)), share=0.1),
     about="code",
     real_cases=real_svm_cases,
 )
@@ -115,7 +118,17 @@ def falling(arithmetic: Arithmetic, run: Fit) -> Sides:
     real_cases=real_svm_cases,
 )
 def finite(arithmetic: Arithmetic, **case: Any) -> Sides:
-    svm, _, stages, model = run = fit(arithmetic, **case)
+    run = fit(arithmetic, **case)
+    yield from ending(arithmetic, run)
+    yield from nearest_intercepts(arithmetic, run, case.get("intercept_init", 0.0))
+    svm, last = run.svm, run.stages[-1]
+    if not svm.misplaced(last.point, last.outliers) and not svm.tied(last.point).any():
+        again = fit(arithmetic, **case | restart(last)).stages
+        yield from staying(arithmetic, run, again, reach(svm, last) + reach(svm, again[0]))
+
+
+def ending(arithmetic: Arithmetic, run: Fit) -> Sides:
+    svm, _, stages, model = run
     distinct = {stage.outliers.tobytes() for stage in stages}
     yield none_of(arithmetic, "stages that repeat a set of outliers", len(stages) - len(distinct))
     yield none_of(arithmetic, "n_iter_ − the number of stages", model.n_iter_ - len(stages))
@@ -126,15 +139,14 @@ def finite(arithmetic: Arithmetic, **case: Any) -> Sides:
             yield Comparison(
                 "F after moving ties ≤ F·(1 − tol)", svm.objective(after.point), "≤", goal
             )
-    yield from nearest_intercepts(arithmetic, run, case.get("intercept_init", 0.0))
 
-    last = stages[-1]
-    if not svm.misplaced(last.point, last.outliers) and not svm.tied(last.point).any():
-        first, *later = fit(arithmetic, **case | restart(last)).stages
-        if not svm.tied(last.point, reach=reach(svm, last) + reach(svm, first)).any():
-            changed = first.outliers != last.outliers
-            yield none_of(arithmetic, "outliers that a new fit from the end changes", changed)
-            yield none_of(arithmetic, "further stages of a new fit from the end", len(later))
+
+def staying(arithmetic: Arithmetic, run: Fit, again: list[Stage], doubt: float) -> Sides:
+    """`again` are the stages of a fit from the end of `run`. The gaps leave `doubt` of a margin."""
+    if not run.svm.tied(run.stages[-1].point, reach=doubt).any():
+        changed = again[0].outliers != run.stages[-1].outliers
+        yield none_of(arithmetic, "outliers that a new fit from the end changes", changed)
+        yield none_of(arithmetic, "further stages of a new fit from the end", len(again) - 1)
 
 
 def nearest_intercepts(arithmetic: Arithmetic, run: Fit, previous: float) -> Sides:

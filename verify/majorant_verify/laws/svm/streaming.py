@@ -30,6 +30,7 @@ def _cases(draw: st.DrawFn, fit_first: bool) -> Case:
         "batch_size": draw(st.sampled_from([3, 2, 32, 5] if fit_first else [3, 2, 32, 1])),
         "warmup": draw(st.integers(0, 2)),
         "epochs": draw(st.sampled_from([None, None, 1, 2])),
+        "fit_intercept": draw(st.sampled_from([True, True, True, False])),
         "random_state": draw(st.integers(0, 9)),
     }
     balanced = case["options"].get("class_weight") == "balanced"

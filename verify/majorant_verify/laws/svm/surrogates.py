@@ -10,7 +10,8 @@ from scipy import sparse
 import majorant_strategies as ms
 from majorant.svm.data import as_rows
 from majorant.svm.loss import TruncatedLoss
-from majorant.svm.problem import Solution
+from majorant.svm.problem import Boxes, Solution
+from majorant.svm.rows import checked_matrix
 from majorant.svm.solver import LinearSolver
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
@@ -20,24 +21,21 @@ from majorant_verify.laws.svm.problems import DELTAS, point_cases, real_svm_case
 from majorant_verify.oracles.svm import Point, Svm, truncated_hinge
 from majorant_verify.tolerance import Array, Rounded
 
-_Place = tuple[Point, Solution]
+_Place = tuple[Point, list[Solution]]
 
 
-class _Functions:
-    """The library's F and surrogates, or the oracle's in their place."""
+class Functions:
+    """The library's F and surrogates at two points, or the oracle's in their place."""
 
-    def __init__(self, arithmetic: Arithmetic, case: Case) -> None:
-        arguments = (case[name] for name in ("X", "y", "sample_weight", "method", "options"))
-        self._arithmetic, self.svm = arithmetic, restated(arithmetic, *arguments)
-        X = case["X"] if sparse.issparse(case["X"]) else np.ascontiguousarray(case["X"])
-        solver = LinearSolver(as_rows(X), tol=0, max_steps=0)
+    def __init__(self, arithmetic: Arithmetic, svm: Svm, X: Any, *points: tuple[Array, Any]):
+        self._arithmetic, self.svm = arithmetic, svm
+        rows = as_rows(checked_matrix(X if sparse.issparse(X) else np.ascontiguousarray(X)))
+        start_at, signs = LinearSolver(rows, tol=0, max_steps=0).start_at, np.atleast_2d(svm.y)
         self.v, self.z = (
-            (self.svm.point(w, b), solver.start_at(self.svm.y, w, b))
-            for w, b in (
-                (case[name], case[f"{name}_intercept"]) for name in ("start", "comparator")
-            )
+            (svm.point(w, b), list(map(start_at, signs, np.atleast_2d(w), np.atleast_1d(b))))
+            for w, b in points
         )
-        self.has_outliers = bool(self.svm.outliers(self.v[0]).any())
+        self.has_outliers = bool(svm.outliers(self.v[0]).any())
 
     def objective(self, at: _Place) -> Rounded:
         defined = self.svm.objective(at[0])
@@ -47,12 +45,25 @@ class _Functions:
         """g(·; v)."""
         svm = replace(self.svm, cccp=cccp)
         defined, loss = svm.surrogate(at[0], svm.outliers(self.v[0])), _loss(svm)
-        boxes = loss.surrogate(loss.outliers(self.v[1].residuals))
-        return self._arithmetic.observe("g", lambda: boxes.value(at[1]), defined)
+        boxes = loss.surrogate(loss.outliers(loss.excess(self.v[1])))
+        return self._arithmetic.observe("g", lambda: sum(map(Boxes.value, boxes, at[1])), defined)
+
+    def majorization(self) -> Sides:
+        touching, above = (self.surrogate(at, self.svm.cccp) for at in (self.v, self.z))
+        telling, (rows, features) = self.has_outliers, self.svm.X.shape
+        yield Comparison("g(v; v) = F(v)", touching, "=", self.objective(self.v), telling)
+        ranked = rows >= 3 and features >= 2
+        yield Comparison("F(z) ≤ g(z; v)", self.objective(self.z), "≤", above, telling, ranked)
+
+
+def _functions(arithmetic: Arithmetic, case: Case) -> Functions:
+    arguments = (case[name] for name in ("X", "y", "sample_weight", "method", "options"))
+    points = ((case[name], case[f"{name}_intercept"]) for name in ("start", "comparator"))
+    return Functions(arithmetic, restated(arithmetic, *arguments), case["X"], *points)
 
 
 def _loss(svm: Svm) -> TruncatedLoss:
-    return TruncatedLoss(svm.y, svm.costs.floats, svm.delta, svm.cccp)
+    return TruncatedLoss(list(np.atleast_2d(svm.y)), svm.costs.floats, svm.delta, svm.cccp)
 
 
 @st.composite
@@ -70,7 +81,7 @@ def _margins(draw: st.DrawFn) -> Case:
     host_only=True,
 )
 def loss(arithmetic: Arithmetic, margins: Array, delta: float) -> Sides:
-    u, one_row = arithmetic.given(margins), TruncatedLoss(np.ones(1), np.ones(1), delta)
+    u, one_row = arithmetic.given(margins), TruncatedLoss([np.ones(1)], np.ones(1), delta)
     computed = arithmetic.observe(
         "the loss",
         lambda: [one_row.value(1 - m) for m in margins[:, None]],
@@ -88,12 +99,7 @@ def loss(arithmetic: Arithmetic, margins: Array, delta: float) -> Sides:
     host_only=True,
 )
 def majorizes(arithmetic: Arithmetic, **case: Any) -> Sides:
-    at = _Functions(arithmetic, case)
-    cccp, telling = at.svm.cccp, at.has_outliers
-    yield Comparison("g(v; v) = F(v)", at.surrogate(at.v, cccp), "=", at.objective(at.v), telling)
-    ranked = len(case["y"]) >= 3 and len(case["start"]) >= 2
-    sides = (at.objective(at.z), at.surrogate(at.z, cccp))
-    yield Comparison("F(z) ≤ g(z; v)", sides[0], "≤", sides[1], telling, ranked)
+    return _functions(arithmetic, case).majorization()
 
 
 @law(
@@ -110,7 +116,7 @@ def tighter(arithmetic: Arithmetic, **case: Any) -> Sides:
     if "comparator" not in case:
         yield from _fixed_for_both(arithmetic, case)
         return
-    at = _Functions(arithmetic, case)
+    at = _functions(arithmetic, case)
     dropping, linearising = at.surrogate(at.z, cccp=False), at.surrogate(at.z, cccp=True)
     ranked = len(case["y"]) >= 3 and len(case["start"]) >= 2
     yield Comparison("F ≤ the MM-SVM surrogate", at.objective(at.z), "≤", dropping, False)
@@ -131,10 +137,4 @@ def _fixed_for_both(arithmetic: Arithmetic, case: Case) -> Sides:
     label, telling = "F, less the gap ≤ the other method's next value", bool(last.outliers.any())
     yield Comparison(label, lowest_surrogate(svm, last, again.point), "≤", value, telling)
     label = "the other method's next value ≤ F"
-    yield Comparison(
-        label,
-        value,
-        "≤",
-        svm.objective(last.point),
-        telling,
-    )
+    yield Comparison(label, value, "≤", svm.objective(last.point), telling)
