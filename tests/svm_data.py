@@ -10,6 +10,7 @@ import pytest
 from sklearn.datasets import load_svmlight_file, make_classification
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+PAPER = {"delta": 0, "init": "hinge"}
 
 
 @cache

@@ -5,6 +5,6 @@ from faults import Fault
 # fmt: off
 FAULTS = [
     Fault("svm.streaming", "outliers judged by the iterate", "svm/stochastic.py",
-          "(average_products[k] + average_b)", "(products[k] + b)"),
+          "(scores[k] + behind)", "scores[k]"),
 ]
 # fmt: on

@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 from majorant.svm import HingeSVC, TruncatedSVC
 from majorant_verify.oracles.svm_exact import ExactSvm
-from svm_data import assert_proved_optimal, benchmark_set, noisy, peak_bytes
+from svm_data import PAPER, assert_proved_optimal, benchmark_set, noisy, peak_bytes
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ def test_known_plain_objectives(name, objective):
 
 
 def test_known_truncated_fit_on_ijcnn1():
-    model = TruncatedSVC(tol=1e-9).fit(*benchmark_set("ijcnn1"))
+    model = TruncatedSVC(tol=1e-9, **PAPER).fit(*benchmark_set("ijcnn1"))
     assert (model.n_iter_, len(model.support_)) == (19, 1254)
     assert model.objective_ == pytest.approx(4212.4319, abs=5e-5)
     assert model.score(*benchmark_set("ijcnn1.t")) == pytest.approx(0.9306, abs=5e-5)
@@ -104,7 +104,7 @@ def test_a_warm_start_is_never_made_worse():
 @pytest.mark.parametrize("method", ["mm", "cccp"])
 def test_truncation_ends_at_a_fixed_point_with_fewer_support_vectors(method):
     X, y = noisy()
-    model = TruncatedSVC(method=method).fit(X, y)
+    model = TruncatedSVC(method=method, **PAPER).fit(X, y)
     margins = y * model.decision_function(X)
     assert np.array_equal(model.outliers_, np.flatnonzero(margins < 0))
     assert not np.isin(model.support_, model.outliers_).any()
@@ -113,7 +113,7 @@ def test_truncation_ends_at_a_fixed_point_with_fewer_support_vectors(method):
 
 def test_a_fixed_point_with_ties_is_left_for_a_lower_one():
     X, y = [[1], [-1], [0], [0]], [1, -1, 1, -1]
-    model = TruncatedSVC(C=2).fit(X, y)
+    model = TruncatedSVC(C=2, **PAPER).fit(X, y)
     assert (model.history_[0], model.objective_) == pytest.approx((4.5, 4))
 
 
@@ -136,6 +136,8 @@ def test_it_warns_when_the_model_collapses():
         ({"C": 0}, {}, "C must be above 0"),
         ({"C": 1e60}, {}, "C times"),
         ({"delta": 1}, {}, "delta must be below 1"),
+        ({"init": "best"}, {}, "init must be"),
+        ({"fit_intercept": False}, {"intercept_init": 1}, "intercept_init must be 0"),
         ({"method": "dca"}, {}, "method must be"),
         ({"tol": 0}, {}, "tol must be"),
         ({}, {"y": [1, 1, 1]}, "one class"),
@@ -232,13 +234,13 @@ def test_a_local_minimum_is_claimed_only_at_a_solved_fixed_point_without_ties():
 @pytest.mark.parametrize("kernel", ["linear", "poly"])
 def test_a_tie_that_the_gap_would_hide_is_found(kernel):
     X, y = np.array([[-3, 3, 1, -3, -1, 2, 0]]).T, [1, -1, -1, 1, 1, 1, -1]
-    model = TruncatedSVC(C=0.5, kernel=kernel, degree=1, gamma=1).fit(X, y)
+    model = TruncatedSVC(C=0.5, kernel=kernel, degree=1, gamma=1, **PAPER).fit(X, y)
     assert model.history_[-2] == pytest.approx(11 / 8)  # At (−½, −½), where the row x = −1 ties.
     assert (model.objective_, model.local_minimum_) == (pytest.approx(11 / 9), True)
 
 
 def test_the_tie_rule_reaches_a_local_minimum_on_a9a():
-    model = TruncatedSVC(tol=1e-9).fit(*benchmark_set("a9a"))
+    model = TruncatedSVC(tol=1e-9, **PAPER).fit(*benchmark_set("a9a"))
     assert model.local_minimum_
     assert model.objective_ < 5135.42
 
@@ -246,7 +248,7 @@ def test_the_tie_rule_reaches_a_local_minimum_on_a9a():
 def test_a_stage_with_one_class_left_keeps_the_nearest_intercept():
     X, y, start = [[0], [1], [2]], [1, 1, -1], {"coef_init": [0], "intercept_init": 3}
     with pytest.warns(UserWarning, match="constant"):
-        model = TruncatedSVC().fit(X, y, **start)
+        model = TruncatedSVC(delta=0).fit(X, y, **start)
     assert (model.coef_.item(), model.intercept_.item(), model.objective_) == (0, 3, 1)
 
 

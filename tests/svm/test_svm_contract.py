@@ -1,13 +1,16 @@
 """The estimators as scikit-learn's users meet them."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from majorant.svm import HingeSVC, StreamingSVC, TruncatedSVC
@@ -16,6 +19,7 @@ from svm_data import flipped_blobs, noisy
 ESTIMATORS = [
     HingeSVC(),
     TruncatedSVC(),
+    TruncatedSVC(fit_intercept=False),
     TruncatedSVC(method="cccp"),
     TruncatedSVC(kernel="rbf"),
     StreamingSVC(warmup=20),
@@ -46,16 +50,72 @@ def test_outliers_are_the_mislabelled_rows(classes, kernel):
     assert np.array_equal(model.predict(X), truth)
 
 
-@pytest.mark.parametrize("make", [HingeSVC, TruncatedSVC])
-def test_many_classes_are_each_set_against_the_rest(make):
+def test_many_classes_are_each_set_against_the_rest():
     X, _, y = flipped_blobs(4)
-    model, parts = make().fit(X, y), [make().fit(X, y == k) for k in range(4)]
+    model, parts = HingeSVC().fit(X, y), [HingeSVC().fit(X, y == k) for k in range(4)]
     assert np.array_equal(model.coef_, [part.coef_[0] for part in parts])
     assert model.objective_ == pytest.approx(sum(part.objective_ for part in parts))
     assert model.n_iter_ == max(part.n_iter_ for part in parts)
     assert model.dual_coef_ @ X[model.support_] == pytest.approx(model.coef_, abs=1e-4)
-    again = make().fit(X, y, coef_init=model.coef_, intercept_init=model.intercept_)
-    assert again.objective_ <= model.objective_ * (1 + 1e-14)
+
+
+def test_many_classes_drop_the_same_rows():
+    X, _, y = flipped_blobs(4)
+    model = TruncatedSVC().fit(X, y)
+    plain = HingeSVC().fit(np.delete(X, model.outliers_, 0), np.delete(y, model.outliers_))
+    assert model.coef_ == pytest.approx(plain.coef_, abs=1e-4)
+    assert model.objective_ == pytest.approx(plain.objective_ + 3 * len(model.outliers_))
+    assert model.n_support_.tolist() == np.bincount(y[model.support_]).tolist()
+
+
+@pytest.mark.parametrize("make", [HingeSVC, TruncatedSVC])
+def test_a_warm_start_goes_on_from_the_last_model(make):
+    X, _, y = flipped_blobs(4)
+    model = make(warm_start=True).fit(X, y)
+    start = {"coef_init": model.coef_, "intercept_init": model.intercept_}
+    assert make().fit(X, y, **start).objective_ <= model.objective_ * (1 + 1e-14)
+    expected = make(C=3).fit(X[:300], y[:300], **start)
+    assert np.array_equal(model.set_params(C=3).fit(X[:300], y[:300]).coef_, expected.coef_)
+    with pytest.raises(ValueError, match="warm_start needs the 4 features"):
+        model.fit(X[:, :2], y)
+
+
+def test_without_an_intercept_it_is_liblinear():
+    X, y = noisy()
+    ours = HingeSVC(fit_intercept=False).fit(X + 1, y)
+    theirs = LinearSVC(loss="hinge", fit_intercept=False, tol=1e-8, max_iter=10**6).fit(X + 1, y)
+    assert ours.intercept_ == 0
+    assert ours.coef_ == pytest.approx(theirs.coef_, abs=1e-4)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_masked_entries_are_never_used(estimator):
+    (X, y), model = noisy(60), clone(estimator)
+    masked = np.ma.masked_greater(X, 2)
+    with pytest.raises(ValueError, match="X has masked entries"):
+        model.fit(masked, y)
+    with pytest.raises(ValueError, match="y has masked entries"):
+        model.fit(X, np.ma.masked_array(y, np.arange(60) == 3))
+    with pytest.raises(ValueError, match="X has masked entries"):
+        model.fit(np.ma.masked_array(X), y).predict(masked)
+
+
+@pytest.mark.parametrize("make", [HingeSVC, TruncatedSVC, StreamingSVC])
+def test_a_score_that_is_no_number_yields_no_class(make):
+    model = make(C=100).fit([[0.1, -0.1], [-0.1, 0.1]], [1, 0])
+    with pytest.raises(ValueError, match=r"score of X\[1\] is not finite"):
+        model.predict([[0, 0], [1e308, 1e308]])
+
+
+def test_estimators_that_were_pickled_by_release_0_2_predict_and_go_on():
+    X, truth, y = flipped_blobs(3, rows=60)
+    stored = Path(__file__).parents[1] / "stored" / "svm" / "estimators-1.pickle"
+    for model, scores in pickle.loads(stored.read_bytes()):
+        assert model.decision_function(X) == pytest.approx(scores, rel=1e-12, abs=1e-12)
+        assert model.get_params().get("init", "hinge") == "hinge"
+        if isinstance(model, StreamingSVC):
+            assert model.partial_fit(X, y).n_iter_ == 4002
+            assert model.score(X, truth) == 1
 
 
 def test_the_history_of_many_classes_falls_to_the_objective():
@@ -69,7 +129,7 @@ def test_the_history_of_many_classes_falls_to_the_objective():
 
 def test_a_class_that_collapses_is_named():
     X = np.repeat([[-2.0], [0], [2]], [20, 5, 20], axis=0)
-    with pytest.warns(UserWarning, match=r"constant for the classes \['mid'\].*OneVsOne"):
+    with pytest.warns(UserWarning, match=r"constant for the classes \['mid'\]"):
         TruncatedSVC().fit(X, np.repeat(["low", "mid", "top"], [20, 5, 20]))
 
 

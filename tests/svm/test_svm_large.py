@@ -1,6 +1,5 @@
 """The solver's methods for many rows and for many features."""
 
-import pickle
 from functools import partial
 
 import numpy as np
@@ -61,7 +60,7 @@ def test_only_early_stages_may_be_rough(data, exact, method):
     stages, (X, y) = [], data()
     model = TruncatedSVC(0.3, method=method, exact_stages=exact).fit(X, y, on_stage=stages.append)
     assert model.duality_gap_ <= model.tol
-    assert np.array_equal(model.outliers_, np.flatnonzero(y * model.decision_function(X) < 0))
+    assert np.array_equal(model.outliers_, np.flatnonzero(y * model.decision_function(X) < -1))
     # Among 110,000 margins, one may be too near δ for a proof in float64.
     assert model.local_minimum_ or data is not wide
     assert all(stage.solution.gap <= model.tol for stage in stages) == exact
@@ -75,16 +74,10 @@ def test_the_last_stage_that_is_allowed_is_exact(stages):
     assert model.duality_gap_ <= model.tol
 
 
-def test_an_estimator_pickled_without_exact_stages_keeps_them():
-    model = TruncatedSVC()
-    del model.exact_stages
-    assert pickle.loads(pickle.dumps(model)).get_params()["exact_stages"]
-
-
 @pytest.mark.parametrize(
     ("law_id", "settings"),
     [
-        ("svm.finite", {"_ROUGH_ROWS": 0}),
+        ("svm.finite", {"ROUGH_ROWS": 0}),
         ("svm.classes", {"_FEW_ROWS": 0, "_LONG_ROW": 0}),
     ],
 )

@@ -1,4 +1,6 @@
+import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -34,8 +36,8 @@ def test_it_lowers_the_objective_of_the_batch_model(optimizer, C):
     X, y = noisy(2000)
     plain, batch = HingeSVC(C).fit(X, y), TruncatedSVC(C).fit(X, y)
     model = StreamingSVC(C, optimizer=optimizer, random_state=0).fit(X, y)
-    gain = objective(plain, X, y, 1) - batch.objective_
-    assert objective(model, X, y, 1) < batch.objective_ + gain / 4
+    gain = objective(plain, X, y, 2) - batch.objective_
+    assert objective(model, X, y, 2) < batch.objective_ + gain / 4
 
 
 def test_without_truncation_it_nears_the_weighted_plain_svm():
@@ -50,6 +52,39 @@ def test_many_classes_at_any_scale_from_chunks_that_lack_some():
     X, truth, y = flipped_blobs(4, rows=4000)
     X = X * [1, 1e4, 10, 1e7]
     assert streamed(X, y, 10, warmup=50).score(X, truth) > 0.99
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("offset", [100, [1.7e9, 0, 0, 0, 0, -5]])
+@pytest.mark.parametrize("chunk", [1, 500])
+def test_an_offset_changes_no_score(form, offset, chunk):
+    X, y = noisy(1000)
+    plain, moved = streamed(X, y, chunk), streamed(form(X + offset), y, chunk)
+    assert moved.decision_function(X + offset) == pytest.approx(
+        plain.decision_function(X), abs=0.05
+    )
+    assert plain.score(X, y) > HingeSVC().fit(X, y).score(X, y) - 0.02
+
+
+def test_threads_lose_no_step():
+    (X, y), model = noisy(320), StreamingSVC()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: model.partial_fit(X, y, [-1, 1]).predict(X), range(200)))
+    assert model.n_iter_ == 2000
+
+
+def test_a_call_allocates_nothing_as_wide_as_the_model():
+    X = sparse.random_array((64, 10**6), density=1e-5, format="csr", rng=0)
+    model = StreamingSVC().partial_fit(X, y := np.arange(64) % 2, [0, 1])
+    assert peak_bytes(lambda: model.partial_fit(X, y)) < 10**5
+
+
+def test_a_copy_trains_alone():
+    X, y = noisy()
+    model = streamed(X, y, 100)
+    before = model.coef_.copy()
+    assert copy.copy(model).partial_fit(X, y).n_iter_ > model.n_iter_
+    assert np.array_equal(model.coef_, before)
 
 
 def test_sparse_rows_give_the_same_model():
@@ -75,8 +110,8 @@ def test_memory_does_not_grow_with_the_rows():
 def test_a_pickled_model_goes_on_as_the_original_does():
     X, y = noisy()
     model = streamed(X, y, 100, optimizer="adam")
-    copy = pickle.loads(pickle.dumps(model))
-    assert np.array_equal(copy.partial_fit(X, y).coef_, model.partial_fit(X, y).coef_)
+    loaded = pickle.loads(pickle.dumps(model))
+    assert np.array_equal(loaded.partial_fit(X, y).coef_, model.partial_fit(X, y).coef_)
 
 
 @pytest.mark.parametrize(

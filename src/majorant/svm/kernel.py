@@ -125,21 +125,33 @@ def make_kernel(
     if function not in FORMULAS[1:]:
         return Kernel(function)
     degree = _checks.count("degree", degree, at_least=0)
-    gamma = gamma_for(gamma, X, weights, function)
+    gamma = gamma_for(gamma, X, weights, function, X.shape[1])
     return Kernel(function, gamma, degree, _checks.number("coef0", coef0))
 
 
-def gamma_for(gamma: float | str, X: Any, weights: Array, function: object) -> float:
+def gamma_for(gamma: float | str, X: Any, weights: Array, function: object, features: int) -> float:
     """The option "scale" is 1/(features × the variance of all entries), rows counted by weight.
 
     The RBF does not see the offset of a column, so offsets that dwarf the spreads are left out.
+    X may lack features that are all zero.
     """
     if not isinstance(gamma, str):
         return _checks.number("gamma", gamma, above=0)
     if gamma not in ("scale", "auto"):
         raise ValueError(f"gamma must be 'scale', 'auto' or a number, got {gamma!r}")
     if gamma == "auto":
-        return 1 / int(X.shape[1])
+        return 1 / features
+    within, means = spreads(X, weights)
+    mean = means.sum() / features
+    between = ((means - mean) ** 2).sum() + (features - len(means)) * mean**2
+    # Rows that are all the same leave only the rounding of their mean.
+    dwarfed = between > _DWARFING * within > _ROUNDING * between
+    spread = within if function == "rbf" and dwarfed else within + between
+    return 1 / float(spread) if spread > 0 else 1.0
+
+
+def spreads(X: Any, weights: Array) -> tuple[float, Array]:
+    """The sum of the variances of the columns, and their means."""
     shares = weights / weights.sum()
     means = X.T @ shares
     if sparse.issparse(X):
@@ -150,8 +162,4 @@ def gamma_for(gamma: float | str, X: Any, weights: Array, function: object) -> f
         within = stored @ (X.data - means[X.indices]) ** 2 + zeros @ means**2
     else:
         within = shares @ _square_norms(X - means)
-    between = len(means) * means.var()
-    # Rows that are all the same leave only the rounding of their mean.
-    dwarfed = between > _DWARFING * within > _ROUNDING * between
-    spread = within if function == "rbf" and dwarfed else within + between
-    return 1 / float(spread) if spread > 0 else 1.0
+    return float(within), means

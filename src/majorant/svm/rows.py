@@ -75,8 +75,8 @@ class Rows(ABC):
     def _sizes(self) -> tuple[Array, Array]:
         """‖x_i‖² for each row, and the largest magnitude in each column."""
 
-    @abstractmethod
-    def _shifted(self, matrix: Any) -> Any: ...
+    def _shifted(self, matrix: Any) -> Any:
+        return less_shift(matrix, self.shift)
 
     def _index(self) -> None:  # noqa: B027
         """Prepare what the passes need of `matrix`."""
@@ -141,9 +141,6 @@ class DenseRows(HostRows):
     def _sizes(self) -> tuple[Array, Array]:
         return passes.dense_sizes(self.matrix)
 
-    def _shifted(self, matrix: Any) -> Any:
-        return matrix - self.shift
-
 
 class SparseRows(HostRows):
     def subset(self, rows: Array, more: Array) -> Self:
@@ -180,12 +177,14 @@ class SparseRows(HostRows):
     def _sizes(self) -> tuple[Array, Array]:
         return passes.sparse_sizes(*self._arrays, self.features)
 
-    def _shifted(self, matrix: Any) -> Any:
-        # A shifted column was almost full already, so this adds next to no entries.
-        ones = sparse.csr_array(np.ones((matrix.shape[0], 1)))
-        shifted = matrix - ones @ sparse.csr_array(self.shift[None])
-        shifted.sum_duplicates()
-        return shifted
+
+def less_shift(X: Any, shift: Array) -> Any:
+    """A column that is worth shifting was almost full already, so sparse rows stay sparse."""
+    if isinstance(X, np.ndarray):
+        return X - shift
+    shifted = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(shift[None])
+    shifted.sum_duplicates()
+    return shifted
 
 
 def is_ready(X: Any) -> bool:

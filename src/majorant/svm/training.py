@@ -15,7 +15,7 @@ from majorant.svm.device import is_device_matrix, stored_values
 from majorant.svm.gram import Gram
 from majorant.svm.kernel import Kernel, KernelFunction, make_kernel
 from majorant.svm.kernel_solver import KernelSolver
-from majorant.svm.loss import TruncatedLoss
+from majorant.svm.loss import TruncatedLoss, cap_for
 from majorant.svm.problem import Boxes, Solution, Solver
 from majorant.svm.solver import LinearSolver
 from majorant.svm.start import robust_start
@@ -46,6 +46,7 @@ class Options:
     exact_stages: bool = False
 
     def __post_init__(self) -> None:
+        _checks.number("C", self.C, above=0)
         _checks.number("tol", self.tol, above=0, below=1)
         _checks.number("cache_size", self.cache_size, above=0)
         _checks.count("max_iter", self.max_iter)
@@ -81,6 +82,8 @@ class Trained:
     n_iter: int
     history: Array
     outliers: Array
+    outlier_margins: Array
+    """Each is below δ. With more than two classes, it is 2 less the total loss."""
     local_minimum: bool
     unconverged: list[str] = field(default_factory=list)
     """Warnings that a limit was reached."""
@@ -113,6 +116,7 @@ def train(
     starts = [solver.start_at(y, w, b) for y, (w, b) in zip(targets.signs, points, strict=True)]
 
     outliers, proved, converged = np.zeros_like(targets.costs, bool), False, True
+    margins = np.empty(0)
     if options.delta is None:
         zeros = np.zeros_like(targets.costs)
         solutions: Sequence[Solution] = [
@@ -134,6 +138,7 @@ def train(
         run = truncation.run(outliers, starts, intercepts, on_stage)
         (outliers, solutions, _), history, converged = run.point, run.history, run.converged
         n_iter, proved = len(history), truncation.is_local_minimum(run.point)
+        margins = to_host(cap_for(0.0, len(solutions)) - loss.excess(solutions)[outliers])
 
     pairs = zip(solutions, targets.signs, strict=True)
     duals = np.stack([found.alpha * signs if linear else found.w for found, signs in pairs])
@@ -151,6 +156,7 @@ def train(
         n_iter=n_iter,
         history=history,
         outliers=to_host(np.flatnonzero(outliers)),
+        outlier_margins=margins,
         local_minimum=proved,
         collapse=None if options.delta is None else _collapse(solutions, targets),
     )

@@ -11,21 +11,22 @@ from scipy import sparse
 from majorant import _checks
 from majorant.svm.files.layout import Habits, Layout, Spellings
 from majorant.svm.files.model import Model
-from majorant.svm.files.output import write_texts
+from majorant.svm.files.scaling import Scaling
 from majorant.svm.files.text import FileError, reading
 from majorant.svm.kernel import FORMULAS, Kernel
 
-FORMAT = 1
+FORMATS = (1, 2)
+"""Only a model with scaling needs the second, which a reader that would ignore it refuses."""
 
 _KIND = "majorant-svm model"
 
 
-def write_model(path: Path, model: Model) -> None:
+def model_text(model: Model) -> str:
     vectors, layout = model.vectors, asdict(model.layout)
     habits = layout.pop("habits")
     fields = {
         "kind": _KIND,
-        "format": FORMAT,
+        "format": 2 if model.scaling else 1,
         "classes": model.classes,
         "layout": layout,
         "habits": habits,
@@ -34,8 +35,9 @@ def write_model(path: Path, model: Model) -> None:
         "weights": model.weights,
         "vectors": {"shape": vectors.shape, "csr": [vectors.data, vectors.indices, vectors.indptr]},
     }
-    text = json.dumps(fields, default=np.ndarray.tolist, ensure_ascii=False, allow_nan=False)
-    write_texts({path: text + "\n"})
+    if model.scaling:
+        fields["scaling"] = model.scaling._asdict()
+    return json.dumps(fields, default=np.ndarray.tolist, ensure_ascii=False, allow_nan=False) + "\n"
 
 
 def read_model(path: Path) -> Model:
@@ -46,8 +48,8 @@ def read_model(path: Path) -> Model:
             raise FileError(f"{path} is not a {_KIND}, or is cut short: {error}") from None
     if not isinstance(fields, dict) or fields.get("kind") != _KIND:
         raise FileError(f"{path} is not a {_KIND}")
-    if fields.get("format") != FORMAT:
-        raise FileError(f"{path} has format {fields.get('format')!r}; this release reads {FORMAT}")
+    if fields.get("format") not in FORMATS:
+        raise FileError(f"{path} has format {fields.get('format')!r}; this release reads 1 and 2")
     try:
         return _checked_model(fields)
     except KeyError as error:
@@ -72,10 +74,12 @@ def _checked_model(fields: dict[str, Any]) -> Model:
     intercepts = _checks.real_array("intercepts", fields["intercepts"])
     linear = kernel.function == "linear"
     weights = None if linear else _checks.real_array("weights", fields["weights"])
+    scaling = None if fields["format"] == 1 else _scaling(**fields["scaling"])
 
     problems, (count, width) = 1 if len(classes) == 2 else len(classes), vectors.shape
     sound = {
         "classes": _is_text(classes) and len(classes) >= 2,
+        "scaling": scaling is None or _is_sound(scaling, width),
         "kernel": kernel.function in FORMULAS,
         "intercepts": intercepts.shape == (problems,),
         "vectors": count == problems if weights is None else weights.shape == (problems, count),
@@ -88,7 +92,19 @@ def _checked_model(fields: dict[str, Any]) -> Model:
     }
     if wrong := [name for name, holds in sound.items() if not holds]:
         raise ValueError(f"the field {wrong[0]!r} is not valid, or does not fit the others")
-    return Model(classes, layout, kernel, vectors, weights, intercepts)
+    return Model(classes, layout, kernel, vectors, weights, intercepts, scaling)
+
+
+def _scaling(columns: Any, shifts: Any, spans: Any) -> Scaling:
+    numbers = (_checks.real_array("scaling", each) for each in (shifts, spans))
+    return Scaling(np.array(columns), *numbers)
+
+
+def _is_sound(scaling: Scaling, width: int) -> bool:
+    columns = scaling.columns
+    if columns.dtype.kind != "i" or {part.shape for part in scaling} != {(columns.size,)}:
+        return False
+    return bool((np.diff(columns, prepend=-1, append=width) > 0).all() and scaling.spans.min() > 0)
 
 
 def _is_numbered(layout: Layout, columns: int) -> bool:

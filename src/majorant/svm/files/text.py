@@ -5,6 +5,7 @@ import codecs
 import gzip
 import io
 import lzma
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 COMPRESSIONS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
+STANDARD_INPUT = Path("standard input")
+"""This very object, and no file of that name."""
 
 # A file of numbers has too few words to tell one code page from another.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -46,6 +49,8 @@ def reading(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
 
 def _content(path: Path) -> bytes:
     try:
+        if path is STANDARD_INPUT:
+            return sys.stdin.buffer.read()
         with COMPRESSIONS.get(path.suffix.lower(), io).open(path, "rb") as file:
             return bytes(file.read())
     except OSError as error:
