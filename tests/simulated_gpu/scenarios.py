@@ -224,7 +224,7 @@ def test_a_law_that_sends_nothing_to_the_device_does_not_pass(monkeypatch, tmp_p
 @pytest.mark.parametrize(("rows", "features", "classes"), [(1500, 8, 2), (60, 200, 3)])
 def test_svm_equals_the_hosts(model, layout, rows, features, classes):
     X, y = make_classification(rows, features, n_informative=4, n_classes=classes, random_state=0)
-    X[:, 0] += 1e4 * (not isinstance(model, mj.svm.StreamingSVC))
+    X[:, 0] += 1e4
     expected = copy.deepcopy(model).fit(X, y)
     model.fit(layout(X), cupy.asarray(y))
     np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-3)
@@ -248,8 +248,7 @@ def test_a_small_svm_is_fitted_on_the_host(monkeypatch):
     assert (model.coef_ == mj.svm.TruncatedSVC().fit(X, y).coef_).all()
 
 
-def test_streaming_fetches_many_batches_at_a_time(monkeypatch):
-    monkeypatch.setattr("majorant.svm.stochastic._FETCHED", 20_000)
+def test_streaming_fetches_its_rows_once():
     X, y = make_classification(3000, 20, random_state=0)
     model, expected = (mj.svm.StreamingSVC(epochs=1, random_state=0) for _ in range(2))
     cupy.traffic.clear()

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
-from majorant.svm import TruncatedSVC
+from majorant.svm import TruncatedSVC, training
 from svm_command import predicted, run, trained, write
 from svm_data import flipped_blobs, noisy
 
@@ -142,7 +142,7 @@ BAD_FILES = [
     ("rows", "1 1:1\n\n-1 1:x\n", "line 3 of rows is not in LIBSVM format"),
     ("rows", "1 1:1\n-1 2\n", "lacks its colon"),
     ("rows", "1 2:1 1:1\n", "sorted"),
-    ("rows", "1 99999999999:1\n", "an index is beyond"),
+    ("rows", "1 99999999999:1\n", "an index that is beyond"),
     ("rows", "1 1:1\n-1 1:nan\n", "line 2 of rows has a value that is NaN"),
     ("rows", "1 1:1\n-1 1:1e200\n", "scale the features"),
     ("rows", "".join(f"0.{k} 1:1\n" for k in range(200)), "they are not classes"),
@@ -219,13 +219,13 @@ def test_an_interrupted_write_leaves_the_old_model(event, status, monkeypatch, r
 
 
 def test_there_is_no_draft_during_the_training(monkeypatch):
-    seen, fit = [], TruncatedSVC.fit
+    seen, fit = [], training.train
 
     def looking(*arguments, **keywords):
         seen.extend(path.name for path in Path().iterdir())
         return fit(*arguments, **keywords)
 
-    monkeypatch.setattr(TruncatedSVC, "fit", looking)
+    monkeypatch.setattr("majorant.svm.files.model.train", looking)
     trained("rows", ROWS)
     assert seen == ["rows"]
 
@@ -276,7 +276,8 @@ def test_a_warning_names_the_option_that_helps():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 2}, "has format 2; this release reads 1"),
+        ({"format": 3}, "has format 3; this release reads 1 and 2"),
+        ({"format": 2}, "lacks 'scaling'"),
         ({"classes": ["1"]}, "'classes' is not valid"),
         ({"intercepts": [0, 0]}, "'intercepts' is not valid"),
         ({"intercepts": [float("nan")]}, "finite"),

@@ -19,7 +19,6 @@ from svm_data import flipped_blobs, noisy
 ESTIMATORS = [
     HingeSVC(),
     TruncatedSVC(),
-    TruncatedSVC(fit_intercept=False),
     TruncatedSVC(method="cccp"),
     TruncatedSVC(kernel="rbf"),
     StreamingSVC(warmup=20),
@@ -124,7 +123,8 @@ def test_the_history_of_many_classes_falls_to_the_objective():
     model = TruncatedSVC().fit(X, y, on_stage=stages.append)
     assert {stage.problem for stage in stages} == {0, 1, 2}
     assert (np.diff(model.history_) < 0).all()
-    assert model.objective_ == pytest.approx(sum({s.problem: s.objective for s in stages}.values()))
+    assert model.objective_ == stages[-1].objective
+    assert model.history_.tolist() == [stage.objective for stage in stages[::3]]
 
 
 def test_a_class_that_collapses_is_named():

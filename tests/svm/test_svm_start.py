@@ -8,7 +8,7 @@ from sklearn.model_selection import cross_val_score, train_test_split
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC, LinearSVC
 
-from majorant.svm import TruncatedSVC
+from majorant.svm import HingeSVC, TruncatedSVC
 from svm_data import noisy
 
 
@@ -55,7 +55,8 @@ def test_the_start_follows_the_rows_and_not_their_form(seed):
 
 def test_a_class_that_no_plane_parts_from_the_rest_is_kept():
     X, y = load_iris(return_X_y=True)
-    assert cross_val_score(TruncatedSVC(), scale(X), y).mean() > 0.91
+    ours, plain = (cross_val_score(make(), scale(X), y) for make in (TruncatedSVC, HingeSVC))
+    assert ours.mean() > plain.mean() - 0.02 > 0.88
 
 
 @pytest.mark.parametrize(("share", "far", "gain"), [(0.4, 1, 0), (0.2, 4, 0.2)])

@@ -93,7 +93,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Forget the earlier model. Until now a failure has left it whole."""
         validate_data(self, X, skip_check_array=True)  # Records the features.
         for name in ("coef_", "support_vectors_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self.classes_ = classes
 
 

@@ -126,7 +126,7 @@ class Descent:
         for radius in (self.radius, np.inf):
             rows = problem.unsettled(alpha, r, radius)
             parts = (a[rows] for a in (problem.y, lower, upper, alpha, r))
-            work = WorkingSet(rows, *parts, has_intercept=problem.has_intercept)  # type: ignore[misc]
+            work = WorkingSet._make([rows, *parts, problem.has_intercept])
             falls = work.y * imbalance > 0
             room = np.where(falls, work.alpha - work.lower, work.upper - work.alpha)
             # If these rows cannot restore Σ α_i y_i = 0, the round has no minimum in b.

@@ -23,7 +23,7 @@ class Gram:
     def block(self, rows: Array) -> Array:
         """K on these rows and columns, as an array of its own."""
         if self.whole is not None:
-            return self.whole[np.ix_(rows, rows)]
+            return np.asarray(self.whole[np.ix_(rows, rows)])
         part = self._X[rows]
         return np.require(self._kernel.matrix(part, part), requirements=["C", "W"])
 

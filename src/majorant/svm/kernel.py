@@ -94,7 +94,7 @@ def _products(X: Any, vectors: Any) -> Array:
 
 
 def _square_norms(X: Any) -> Array:
-    return np.ravel(X.multiply(X).sum(axis=1) if sparse.issparse(X) else np.vecdot(X, X))
+    return np.ravel(np.vecdot(X, X) if isinstance(X, np.ndarray) else X.multiply(X).sum(axis=1))
 
 
 def _finite(values: Array) -> Array:
@@ -154,7 +154,7 @@ def spreads(X: Any, weights: Array) -> tuple[float, Array]:
     """The sum of the variances of the columns, and their means."""
     shares = weights / weights.sum()
     means = X.T @ shares
-    if sparse.issparse(X):
+    if not isinstance(X, np.ndarray):
         stored = np.repeat(shares, np.diff(X.indptr))
         # Counted, since 1 − Σ shares would leave a rounding, times a huge mean².
         has_zeros = np.bincount(X.indices, stored > 0, len(means)) < np.count_nonzero(shares)

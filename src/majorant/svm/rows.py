@@ -197,7 +197,7 @@ def is_ready(X: Any) -> bool:
         return False
     if compressed and (len(values), X.shape[0] + 1) != tuple(map(len, indices)):
         return False
-    tidy = not compressed or passes.is_canonical(*indices, X.shape[1])
+    tidy = not compressed or passes.is_canonical(X.indices, X.indptr, X.shape[1])
     return tidy and passes.all_within(values.ravel(), LARGEST_VALUE)
 
 

@@ -159,7 +159,7 @@ def _sampled(rows: Array, data: Rows) -> Array | None:
     if len(rows) < max(_TALL_ROWS, _TALL_RATIO * data.features):
         return None
     chosen = np.random.default_rng(len(rows)).random(len(rows)) < 1 / _THINNING
-    return rows[beside(rows, np.flatnonzero(chosen))]  # type: ignore[no-any-return]
+    return rows[beside(rows, np.flatnonzero(chosen))]
 
 
 def _pulls(problem: Problem, residuals: Array) -> Array:

@@ -64,6 +64,8 @@ class Tables(NamedTuple):
 
 
 class State:
+    _model: tuple[Array, Array] | None
+
     def __init__(self, problems: int, features: int, optimizer: str, has_intercept: bool) -> None:
         shape, self.kind = (problems, features + 1), (optimizer, has_intercept)
         per_weight = np.zeros(shape), np.zeros(shape), np.zeros((*shape, 4))
@@ -101,7 +103,7 @@ class State:
         numbers = [recipe.coefficients(self.steps + 1 + t, lr or rate, 0.0) for t in steps]
         cap = cap_for(delta, len(self.tables.iterate))
         rule = (size, warmup, cap, has_intercept, recipe.parts.momentum, recipe.parts.envelope)
-        self._model: tuple[Array, Array] | None = None
+        self._model = None
         _learn(
             *_arrays_of(X), order, targets.codes, targets.costs, new, rule, np.array(numbers),
             *self.tables, *self._scratch,
@@ -141,7 +143,8 @@ def _arrays_of(X: Any) -> tuple[Array, Array | None, Array]:
     """Dense rows are as those of CSR, without the columns."""
     if isinstance(X, np.ndarray):
         return X.ravel(), None, np.arange(len(X) + 1, dtype=np.uint64) * np.uint64(X.shape[1])
-    return X.data, *(a.view(f"u{a.itemsize}") for a in (X.indices, X.indptr))  # type: ignore[return-value]
+    columns, starts = (a.view(f"u{a.itemsize}") for a in (X.indices, X.indptr))
+    return X.data, columns, starts
 
 
 def _stretch(steps: float) -> float:

@@ -15,7 +15,7 @@ from majorant.svm.device import is_device_matrix, stored_values
 from majorant.svm.gram import Gram
 from majorant.svm.kernel import Kernel, KernelFunction, make_kernel
 from majorant.svm.kernel_solver import KernelSolver
-from majorant.svm.loss import TruncatedLoss, cap_for
+from majorant.svm.loss import TIE, TruncatedLoss, cap_for
 from majorant.svm.problem import Boxes, Solution, Solver
 from majorant.svm.solver import LinearSolver
 from majorant.svm.start import robust_start
@@ -202,14 +202,15 @@ def _gap_warning(worst: Solution, options: Options, kernel: Kernel) -> str:
 
 
 def _collapse(solutions: Sequence[Solution], targets: Targets) -> str | None:
+    scores = targets.scores(solutions)[:, targets.costs > 0]
     if len(solutions) == 1:
-        positive = targets.scores(solutions)[0][targets.costs > 0] > 0
+        positive = scores[0] > 0
         if positive.all() or not positive.any():
             return (
                 "the model collapsed to a constant: it puts every training row in one class; "
                 "set class_weight='balanced', lower delta or raise C"
             )
-    elif lost := targets.classes[[not found.w.any() for found in solutions]].tolist():
+    elif lost := targets.classes[to_host(scores.max(1) - scores.min(1)) <= TIE].tolist():
         return (
             f"the model collapsed to a constant for the classes {lost}; "
             "set class_weight='balanced', lower delta or raise C"

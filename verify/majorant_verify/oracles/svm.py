@@ -40,7 +40,7 @@ class Svm:
         """Wherever the origin is, some row is at least half of this away from it."""
         return float((self.X.max(axis=0) - self.X.min(axis=0)).max())
 
-    def point(self, w: Array, b: float) -> Point:
+    def point(self, w: Array, b: Any) -> Point:
         weights = Rounded.of(w, self.costs.precise)
         scores = _sum_by(self.X.row, weights[self.X.col] * self.X.data, len(self.y))
         return Point(weights, (scores + b) * self.y, (weights * weights).sum())

@@ -73,8 +73,8 @@ def predict(
         progress(f"Predicting {X.shape[0]} rows")
         predicted = saved.labels(scores := saved.scores(X))
         if decision_values:
-            header = ["label", *classes[-scores.shape[1] :]]
-            text = as_csv(header, zip(predicted, *scores.T.tolist(), strict=True))
+            names = ["label", *classes[-scores.shape[1] :]]
+            text = as_csv(names, zip(predicted, *scores.T.tolist(), strict=True))
         else:
             text = "\n".join(predicted) + "\n"
         if output:

@@ -155,7 +155,8 @@ def train(
 ) -> None:
     """Fit a model to DATA, and save it as MODEL."""
     data, model, distrusted = source(data), destination(model), destination(distrusted)
-    costs, deltas = cost or [_DEFAULTS.C], [None] if hinge else delta or [_DEFAULTS.delta]
+    costs = cost or [_DEFAULTS.C]
+    deltas: list[float | None] = [*delta] if delta else [None if hinge else _DEFAULTS.delta]
     validating = folds or search or len(costs) * len(deltas) > 1
     outputs = [path for path in (model, distrusted) if path]
     if not (outputs or validating):
@@ -270,7 +271,7 @@ def _distrusted(
     model: Model, trained: training.Trained, task: Task, given: Array, lines: Array
 ) -> str:
     rows = trained.outliers[np.argsort(trained.outlier_margins, kind="stable")]
-    predicted = model.labels(model.scores(task.X[rows])) if len(rows) else []
+    predicted = model.labels(model.scores(task.X[rows])) if len(rows) else rows
     margins = (f"{margin:.6g}" for margin in np.sort(trained.outlier_margins))
     columns = lines[rows], given[rows], predicted, margins
     return as_csv(["line", "label", "predicted", "margin"], zip(*columns, strict=True))

@@ -91,7 +91,7 @@ def fit_model(
 
 def used_columns(X: Any) -> Array:
     """Never empty, as no solver takes rows without features."""
-    if not sparse.issparse(X) or X.shape[1] <= X.nnz:
+    if isinstance(X, np.ndarray) or X.shape[1] <= X.nnz:
         return np.arange(X.shape[1])
     return np.union1d(X.indices, [0])
 

@@ -29,9 +29,9 @@ from majorant_verify.laws.svm.fits import (
 from majorant_verify.laws.svm.problems import DELTAS, INITS, class_cases, without_intercept
 from majorant_verify.laws.svm.stages import ending, falling, staying
 from majorant_verify.laws.svm.surrogates import Functions
-from majorant_verify.oracles.svm import Svm, TotalSvm, one_against_rest
+from majorant_verify.oracles.svm import TIE, Svm, TotalSvm, one_against_rest
 from majorant_verify.subjects.backend import on_backend
-from majorant_verify.tolerance import Array
+from majorant_verify.tolerance import SAFETY, Array, stack
 
 
 @st.composite
@@ -160,8 +160,7 @@ def classes(arithmetic: Arithmetic, **case: Any) -> Sides:
         yield from claimed_minimum(arithmetic, run, parts=parts[-1])
         due |= stage_warnings(run)
         if len(labels) > 2:
-            lost = labels[~model.coef_.any(axis=1)].tolist()
-            due[f"for the classes {lost}" if lost else "collapsed"] = bool(lost)
+            due |= _collapse(labels, parts[-1])
     else:
         due["raise max_iter"] = gap > model.tol and model.n_iter_ >= model.max_iter
         if run.start is None and "class_weight" not in case["options"]:
@@ -169,6 +168,16 @@ def classes(arithmetic: Arithmetic, **case: Any) -> Sides:
             most = max(fit(arithmetic, X, svm.y, *rest).model.n_iter_ for svm, _ in parts[-1])
             yield none_of(arithmetic, "n_iter_ − the most steps of a problem", model.n_iter_ - most)
     require_warnings(messages, due)
+
+
+def _collapse(labels: Array, ends: list[tuple[Svm, Stage]]) -> dict[str, bool]:
+    """A class is given up if its score is the same on all rows, to within a tie."""
+    scores = stack([(end.point.margins * svm.y)[svm.costs.floats > 0] for svm, end in ends])
+    spare = TIE - (scores.max(1) + (-scores).max(1))
+    if (abs(spare.floats) <= SAFETY * spare.error).any():
+        return {}
+    lost = labels[spare.floats > 0].tolist()
+    return {f"for the classes {lost}" if lost else "collapsed": bool(lost)}
 
 
 @law(

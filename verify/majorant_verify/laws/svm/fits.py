@@ -15,7 +15,7 @@ from majorant_verify.oracles.svm import Point, Svm, balancing_factors
 from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import SAFETY, Array, Rounded
 
-PAPER = {"delta": 0.0, "init": "hinge"}
+PAPER: dict[str, Any] = {"delta": 0.0, "init": "hinge"}
 """What a case means if it does not say, whatever the defaults of the library are."""
 
 
