@@ -103,7 +103,7 @@ def row_dot(values: Array, columns: Array, starts: Array, row: int, w: Array) ->
 
 
 @inlined
-def _fetch(array: Array, start: int, stop: int) -> None:
+def fetch(array: Array, start: int, stop: int) -> None:
     first, size = np.int64(array.ctypes.data), array.itemsize
     for offset in range(np.int64(start) * size, np.int64(stop) * size, _CACHE_LINE):
         prefetch((first + offset,))
@@ -137,8 +137,8 @@ def sparse_ascend(
 ) -> float:  # fmt: skip
     for k, i in enumerate(rows):
         later = rows[min(k + _AHEAD, len(rows) - 1)]
-        _fetch(values, starts[later], starts[later + 1])
-        _fetch(columns, starts[later], starts[later + 1])
+        fetch(values, starts[later], starts[later + 1])
+        fetch(columns, starts[later], starts[later + 1])
         score = b + penalty * imbalance + row_dot(values, columns, starts, i, w)
         push = _push(i, score, square_norms[i] + penalty, y, lower, upper, alpha)
         if push != 0:

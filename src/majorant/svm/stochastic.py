@@ -16,7 +16,7 @@ from majorant._jit import generic_kernel, inlined, portable
 from majorant.optim.recipe import Average, Recipe
 from majorant.optim.rule import advance, coefficients_in
 from majorant.svm.loss import cap_for
-from majorant.svm.passes import row_dot
+from majorant.svm.passes import fetch, row_dot
 from majorant.svm.targets import Targets
 
 _MOMENTS = Average(0.9, 1 - 0.9, corrected=True), Average(0.999, 1 - 0.999, corrected=True)
@@ -30,12 +30,13 @@ OPTIMIZERS = {
 # The iterate of step t has a weight of about t to this power in the average.
 _RECENCY = 8
 _LARGEST_DRIFT = 2.0
+_AHEAD = 3
 # The regulariser's gradient grows as 1/scale², and its square has to stay finite.
 _LEAST_SCALE = 1e-50
 
 # Of a feature's entries that are not zero: the sums are of their distances from the first.
 _COUNT, _FIRST, _SUM, _SQUARES = range(4)
-_UNIT, _CENTRE = 4, 5
+_UNIT, _CENTRE = range(2)
 _MOMENTUM, _SQUARE, _ENVELOPE, _REGULARISED = range(4)
 _STEPS, _ROWS, _COST, _REGULARISER, _CENTRED = range(5)
 
@@ -57,7 +58,8 @@ class Tables(NamedTuple):
     """(The average − the iterate) × `_stretch(t)`, which stays as it is while the iterate does."""
     moments: Array
     """The optimizer's state, and the total share of the regulariser at the last change."""
-    features: Array
+    sums: Array
+    scales: Array
     centred: Array
     """It begins with the features that are centred."""
     totals: Array
@@ -69,9 +71,9 @@ class State:
     def __init__(self, problems: int, features: int, optimizer: str, has_intercept: bool) -> None:
         shape, self.kind = (problems, features + 1), (optimizer, has_intercept)
         per_weight = np.zeros(shape), np.zeros(shape), np.zeros((*shape, 4))
-        per_feature = np.zeros((features + 1, 6)), np.zeros(features, np.intp)
-        self.tables = Tables(*per_weight, *per_feature, np.zeros(5))
-        self.tables.features[-1, _UNIT] = 1.0
+        per_feature = np.zeros((features, 4)), np.zeros((features + 1, 2))
+        self.tables = Tables(*per_weight, *per_feature, np.zeros(features, np.intp), np.zeros(5))
+        self.tables.scales[-1, _UNIT] = 1.0
         self._forget()
 
     @property
@@ -110,7 +112,7 @@ class State:
         )  # fmt: skip
 
     def _forget(self) -> None:
-        width = len(self.tables.features)
+        width = len(self.tables.scales)
         self._scratch = np.zeros(width), np.zeros(width, bool), np.empty(width + 1, np.intp)
         self._model = None
 
@@ -128,11 +130,11 @@ class State:
         """Release 0.2 kept θ and the average, and no means."""
         problems, width = old["theta"].shape
         State.__init__(self, problems, width - 1, old["optimizer"], True)
-        iterate, lag, moments, features, _, totals = self.tables
-        features[:-1, _COUNT], features[:-1, _SQUARES] = old["entries"], old["squares"]
-        scales = np.sqrt(old["squares"] / np.maximum(old["entries"], 1))
-        features[:-1, _UNIT] = 1 / np.where(scales > _LEAST_SCALE, scales, 1)
-        iterate[:] = old["theta"] * features[:, _UNIT]
+        iterate, lag, moments, sums, scales, _, totals = self.tables
+        sums[:, _COUNT], sums[:, _SQUARES] = old["entries"], old["squares"]
+        sizes = np.sqrt(old["squares"] / np.maximum(old["entries"], 1))
+        scales[:-1, _UNIT] = 1 / np.where(sizes > _LEAST_SCALE, sizes, 1)
+        iterate[:] = old["theta"] * scales[:, _UNIT]
         lag[:] = (old["average"] - iterate) * _stretch(old["steps"])
         for column, name in enumerate(("momentum.0", "squares.0", "envelope.0")):
             moments[..., column] = old["optimizer_state"].get(name, 0.0)
@@ -162,17 +164,17 @@ _compiled_stretch = portable(_stretch)
 def _learn(
     values: Array, columns: Any, starts: Array, order: Array, codes: Array, costs: Array,
     new: bool, rule: Any, numbers: Array, iterate: Array, lag: Array, moments: Array,
-    features: Array, centred: Array, totals: Array, pull: Array, marks: Array, listed: Array,
+    sums: Array, scales: Array, centred: Array, totals: Array, pull: Array, marks: Array,
+    listed: Array,
 ) -> None:  # fmt: skip
     size, warmup, cap, has_intercept, has_momentum, has_envelope = rule
-    problems, last = len(iterate), len(features) - 1
+    problems, last = len(iterate), len(sums)
     if new:
         count = _list_centred(centred, int(totals[_CENTRED]), marks, listed)
-        for i in order:
-            count = _count_row(values, columns, starts, i, features, marks, listed, count)
-            totals[_COST] += costs[i]
+        count = _count_rows(values, columns, starts, costs, sums, marks, listed, count)
         totals[_ROWS] += len(order)
-        _rescale(listed[:count], has_intercept, iterate, lag, features, centred, totals, marks)
+        totals[_COST] += costs.sum()
+        _rescale(listed[:count], has_intercept, iterate, lag, sums, scales, centred, totals, marks)
 
     pulls, scores = np.empty((problems, min(size, len(order)))), np.empty(problems)
     for number, first in enumerate(range(0, len(order), size)):
@@ -182,6 +184,7 @@ def _learn(
         totals[_REGULARISER] += len(rows) / size / totals[_COST]
         for place, i in enumerate(rows):
             pulling, excess = False, 0.0
+            _fetch_row(values, columns, starts, order[min(first + place + _AHEAD, len(order) - 1)])
             for k in range(problems):
                 y = _sign(codes[i], k, problems)
                 scores[k] = _score(values, columns, starts, i, iterate[k])
@@ -207,7 +210,7 @@ def _learn(
                     total += push
             listed[count], pull[last], carried = last, total, 0.0
             for j in listed[: count + has_intercept]:
-                state, unit, centre = moments[k, j], features[j, _UNIT], features[j, _CENTRE]
+                state, unit, centre = moments[k, j], scales[j, _UNIT], scales[j, _CENTRE]
                 owed = 0.0 if j == last else totals[_REGULARISER] - state[_REGULARISED]
                 slope = (iterate[k, j] * owed - (pull[j] - centre * total)) * unit
                 move, state[_MOMENTUM], state[_SQUARE], state[_ENVELOPE], _, _, _ = advance(
@@ -222,13 +225,13 @@ def _learn(
 
 @portable
 def _rescale(
-    changed: Array, has_intercept: bool, iterate: Array, lag: Array, features: Array,
+    changed: Array, has_intercept: bool, iterate: Array, lag: Array, sums: Array, scales: Array,
     centred: Array, totals: Array, marks: Array,
 ) -> None:  # fmt: skip
     """A feature that is mostly not zero is centred. That adds little to the entries of a step."""
     count, stretch = 0, _compiled_stretch(totals[_STEPS])
     for j in changed:
-        feature, marks[j] = features[j], False
+        feature, scale, marks[j] = sums[j], scales[j], False
         offset, share = feature[_SUM] / feature[_COUNT], feature[_COUNT] / totals[_ROWS]
         mean = feature[_FIRST] + offset
         variance = max(feature[_SQUARES] / feature[_COUNT] - offset * offset, 0.0)
@@ -239,12 +242,12 @@ def _rescale(
             count += 1
         unit = 1 / math.sqrt(square) if square > _LEAST_SCALE**2 else 0.0
         # A drift in a feature's scale leaves w as it is. After a jump, the old w means little.
-        if _LARGEST_DRIFT * unit < feature[_UNIT]:
+        if _LARGEST_DRIFT * unit < scale[_UNIT]:
             for k in range(len(iterate)):
-                change = iterate[k, j] * (_LARGEST_DRIFT * unit / feature[_UNIT] - 1)
+                change = iterate[k, j] * (_LARGEST_DRIFT * unit / scale[_UNIT] - 1)
                 _move(iterate, lag, k, j, change, stretch)
-                _move(iterate, lag, k, len(features) - 1, -change * feature[_CENTRE], stretch)
-        feature[_UNIT], feature[_CENTRE] = unit, centre
+                _move(iterate, lag, k, len(sums), -change * scale[_CENTRE], stretch)
+        scale[_UNIT], scale[_CENTRE] = unit, centre
     totals[_CENTRED] = count
 
 
@@ -310,18 +313,47 @@ def _add_row(
 
 
 @portable
-def _count_row(
-    values: Array, columns: Any, starts: Array, row: int, features: Array, marks: Array,
+def _fetch_row(values: Array, columns: Any, starts: Array, row: int) -> None:
+    if columns is not None:
+        fetch(values, starts[row], starts[row + 1])
+        fetch(columns, starts[row], starts[row + 1])
+
+
+@portable
+def _count_rows(
+    values: Array, columns: Any, starts: Array, costs: Array, sums: Array, marks: Array,
     listed: Array, count: int,
 ) -> int:  # fmt: skip
-    first = starts[row]
-    for p in range(first, starts[row + 1]):
-        j, value = _column(columns, first, p), values[p]
-        start = features[j, _FIRST] if features[j, _COUNT] else value
-        distance = value - start if value else 0.0
-        features[j, _COUNT] += value != 0
-        features[j, _FIRST] = start
-        features[j, _SUM] += distance
-        features[j, _SQUARES] += distance * distance
-        count = _listed(j, value, marks, listed, count)
+    """Add the rows that have a cost to the features' sums, and list the features that change."""
+    if columns is not None:
+        for i in range(len(costs)):
+            for p in range(starts[i], starts[i + 1] if costs[i] else starts[i]):
+                j, x = columns[p], values[p]
+                if not x:
+                    continue
+                if not marks[j]:
+                    listed[count], marks[j] = j, True
+                    sums[j, _FIRST] = sums[j, _FIRST] if sums[j, _COUNT] else x
+                    count += 1
+                distance = x - sums[j, _FIRST]
+                sums[j, _COUNT] += 1
+                sums[j, _SUM] += distance
+                sums[j, _SQUARES] += distance * distance
+        return count
+    # Each sum gets an array of its own, so that the loop is vectorised.
+    counts, firsts = sums[:, _COUNT].copy(), sums[:, _FIRST].copy()
+    totals, squares = sums[:, _SUM].copy(), sums[:, _SQUARES].copy()
+    for i in range(len(costs)):
+        row = values[starts[i] : starts[i + 1]]
+        for k in range(len(row) if costs[i] else 0):
+            x, seen, total, square = row[k], counts[k], totals[k], squares[k]
+            first = firsts[k]
+            first = first if seen else x
+            distance = x - first if x else 0.0
+            counts[k], firsts[k] = seen + (x != 0), first
+            totals[k], squares[k] = total + distance, square + distance * distance
+    for k in range(len(sums)):
+        count = _listed(k, counts[k] - sums[k, _COUNT], marks, listed, count)
+        sums[k, _COUNT], sums[k, _FIRST] = counts[k], firsts[k]
+        sums[k, _SUM], sums[k, _SQUARES] = totals[k], squares[k]
     return count

@@ -159,8 +159,8 @@ class StreamingSVC(Classifier):
             unknown = np.unique(y[codes < 0]).tolist()
             raise ValueError(f"y has the labels {unknown}, which are not in {classes.tolist()}")
         factors = class_weights(self.class_weight, classes, np.ones(len(classes)))
-        costs = scaled_costs(self.C, sample_weights(weights, len(y)) * factors[codes])
-        return Targets(classes, codes, costs)
+        shares = factors[codes] * (1.0 if weights is None else sample_weights(weights, len(y)))
+        return Targets(classes, codes, scaled_costs(self.C, shares))
 
     def _scores(self, X: Any) -> Array:
         w, b = self._model()  # Of one step, though another thread is training.
