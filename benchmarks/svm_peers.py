@@ -36,10 +36,10 @@ def objective(X, y, w, b, cap=np.inf):
 
 
 def truncated(solve, X, y):
-    """Drop the misclassified rows and solve again, until F stops falling."""
-    best, lowest, found = None, np.inf, solve(X, y)
-    while (value := objective(X, y, *found, cap=1)) < lowest:
+    """The stages of `TruncatedSVC`: from the squared hinge, until F stops falling."""
+    w, b = with_liblinear("liblinear", "-s 2", X, y)
+    best, lowest, kept = None, np.inf, y * (X @ w + b) >= 0
+    while (value := objective(X, y, *(found := solve(X[kept], y[kept])), cap=2)) < lowest:
         best, lowest = found, value
-        kept = y * (X @ best[0] + best[1]) >= 0
-        found = solve(X[kept], y[kept])
+        kept = y * (X @ best[0] + best[1]) >= -1
     return best

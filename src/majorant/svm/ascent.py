@@ -20,7 +20,9 @@ _FIRST_PASSES, _PASSES, _MOST_CYCLES = 2, 3, 5
 _RESTLESS, _MEMORY = 64, 0.5
 _BLOCK_PASSES, _NEGLIGIBLE = 1000, 1e-2
 _LEAST_RADIUS, _MOST_RADIUS = 0.01, 0.2
-_SLOW_BATCHES = 3
+_SLOW_BATCHES = 5
+# With so few free rows, and BLAS for their products, a Newton step gains more in its time.
+_CHEAP_SYSTEM = 600
 
 
 class Ascent:
@@ -57,6 +59,9 @@ class Ascent:
                 self._together(rows[np.argpartition(unrest[rows], calm)[calm:]])
             self._passes(rows, 1)
             residuals = self._measure()
+            free = np.count_nonzero((problem.lower < alpha) & (alpha < problem.upper))
+            if self._data.suits_blas and free <= _CHEAP_SYSTEM:
+                break
             slow, goal = (0, record.gap / 2) if record.gap < goal else (slow + 1, goal)
         return batches
 

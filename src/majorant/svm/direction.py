@@ -41,7 +41,7 @@ def newton_direction(
     solve: Callable[[Rows, Array, Array, Array, Array], Array]
     if order > _SMALL_ORDER and not affordable:
         solve = _by_conjugate_gradients
-    elif data.features <= max(2 * len(free), _SMALL_ORDER // 4):
+    elif data.features <= max(len(free), _SMALL_ORDER // 4):
         solve = _over_features
     else:
         solve = _over_rows

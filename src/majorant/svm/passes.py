@@ -91,6 +91,23 @@ def dense_sizes(matrix: Array) -> tuple[Array, Array]:
     return square_norms, peaks
 
 
+@generic_kernel
+def compressed(matrix: Array) -> tuple[Array, Array, Array]:
+    """The three arrays of CSR. SciPy's conversion takes as long as a fit."""
+    count, flat = 0, matrix.ravel()
+    for p in range(len(flat)):
+        count += flat[p] != 0
+    values, columns = np.empty(count + 1), np.empty(count + 1, np.int32)
+    starts, end = np.zeros(len(matrix) + 1, np.int32), np.uint64(0)
+    for i in range(len(matrix)):
+        row = matrix[i]
+        for j in range(len(row)):
+            values[end], columns[end] = row[j], j
+            end += np.uint64(row[j] != 0)
+        starts[i + 1] = end
+    return values[:count], columns[:count], starts
+
+
 @inlined
 def row_dot(values: Array, columns: Array, starts: Array, row: int, w: Array) -> float:
     """Two sums, so that an addition need not wait for the one before."""
@@ -146,6 +163,17 @@ def sparse_ascend(
             for p in range(starts[i], starts[i + 1]):
                 w[columns[p]] += push * values[p]
     return imbalance
+
+
+@generic_kernel
+def sparse_to_dense(
+    values: Array, columns: Array, starts: Array, rows: Array, features: int
+) -> Array:
+    result = np.zeros((len(rows), features))
+    for k, row in enumerate(rows):
+        for p in range(starts[row], starts[row + 1]):
+            result[k, columns[p]] = values[p]
+    return result
 
 
 @generic_kernel

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +11,14 @@ from scipy.linalg.blas import dsyrk
 
 from majorant._checks import Array
 from majorant.svm import passes
+from majorant.svm.products import Products
 
 _GRAM_BLOCK = 2**18
 # With more rows, it pays to visit only the pairs of entries that share a column.
 _FEW_ROWS = 200
+# With this share of entries, BLAS on dense rows is faster than skipping the zeros.
+_FULL_ENOUGH, _LONG_ROW = 0.04, 50
+_WORTH_KEEPING = 100
 _OFFSET_SAMPLE, _HARMLESS_OFFSET = 1000, 10
 LARGEST_VALUE = 1e100
 WIDE = 600
@@ -87,9 +92,6 @@ class Rows(ABC):
     def _offsets(self, matrix: Any) -> Array:
         rows = np.random.default_rng(0).choice(self.count, min(self.count, _OFFSET_SAMPLE), False)
         sample = self._sample(matrix, rows)
-        values = sample if isinstance(sample, np.ndarray) else sample.data
-        if abs(values).max(initial=0) <= _HARMLESS_OFFSET:
-            return np.zeros(self.features)
         mean, mean_square = sample.mean(axis=0), (sample * sample).mean(axis=0)
         dwarfing = (mean * mean > 0.9999 * mean_square) & (np.abs(mean) > _HARMLESS_OFFSET)
         return np.where(dwarfing, mean, 0.0)
@@ -97,6 +99,37 @@ class Rows(ABC):
 
 class HostRows(Rows):
     """Rows that the CPU holds. A GPU gains nothing from fewer rows, or from one at a time."""
+
+    def _offsets(self, matrix: Any) -> Array:
+        values = matrix.ravel() if isinstance(matrix, np.ndarray) else matrix.data
+        small = passes.all_within(values, float(_HARMLESS_OFFSET))
+        return np.zeros(self.features) if small else super()._offsets(matrix)
+
+    def gram(self, rows: Array, weights: Array) -> Array:
+        total = np.zeros((self.features, self.features))
+        height = max(_GRAM_BLOCK // self.features, self.features)
+        for start in range(0, len(rows), height):
+            block = self.dense(rows[start : start + height])
+            block *= np.sqrt(weights[start : start + height, None])
+            dsyrk(1.0, block.T, beta=1.0, c=total.T, lower=True, overwrite_c=True)
+        return total
+
+    def inner_products(self, rows: Array) -> Array:
+        if len(rows) > _WORTH_KEEPING:
+            return self._products.of(self.dense, rows)
+        return np.asarray(dsyrk(1.0, self.dense(rows).T, trans=True, lower=True).T)
+
+    @property
+    def suits_blas(self) -> bool:
+        return bool(self.entries > max(_FULL_ENOUGH * self.features, _LONG_ROW) * self.count)
+
+    @cached_property
+    def _products(self) -> Products:
+        return Products(self.count)
+
+    @abstractmethod
+    def dense(self, rows: Array) -> Array:
+        """A dense copy of these rows."""
 
     @abstractmethod
     def subset(self, rows: Array, more: Array) -> Self:
@@ -123,17 +156,8 @@ class DenseRows(HostRows):
     def combine(self, rows: Array, coefficients: Array) -> Array:
         return passes.dense_combine(self.matrix, rows, coefficients)
 
-    def gram(self, rows: Array, weights: Array) -> Array:
-        total = np.zeros((self.features, self.features))
-        height = max(_GRAM_BLOCK // self.features, self.features)
-        for start in range(0, len(rows), height):
-            block = self.matrix[rows[start : start + height]]
-            block *= np.sqrt(weights[start : start + height, None])
-            dsyrk(1.0, block.T, beta=1.0, c=total.T, lower=True, overwrite_c=True)
-        return total
-
-    def inner_products(self, rows: Array) -> Array:
-        return np.asarray(dsyrk(1.0, self.matrix[rows].T, trans=True, lower=True).T)
+    def dense(self, rows: Array) -> Array:
+        return np.asarray(self.matrix[rows])
 
     def column_squares(self, rows: Array) -> Array:
         return passes.dense_column_squares(self.matrix, rows)
@@ -157,9 +181,13 @@ class SparseRows(HostRows):
         return passes.sparse_combine(*self._arrays, rows, coefficients, self.features)
 
     def gram(self, rows: Array, weights: Array) -> Array:
+        if self.suits_blas:
+            return super().gram(rows, weights)
         return passes.sparse_gram(*self._arrays, rows, weights, self.features)
 
     def inner_products(self, rows: Array) -> Array:
+        if self.suits_blas:
+            return super().inner_products(rows)
         if len(rows) <= _FEW_ROWS:
             return passes.sparse_inner_products(*self._arrays, rows, self.features)
         block = self.matrix[rows]
@@ -167,6 +195,9 @@ class SparseRows(HostRows):
 
     def column_squares(self, rows: Array) -> Array:
         return passes.sparse_column_squares(*self._arrays, rows, self.features)
+
+    def dense(self, rows: Array) -> Array:
+        return passes.sparse_to_dense(*self._arrays, rows, self.features)
 
     def _index(self) -> None:
         # Unsigned indices spare Numba the test for a negative index.

@@ -115,7 +115,7 @@ def _prepared(
     scale = 1 / max(stiffness / _FIRST_STIFFNESS, 1.0)
     if isinstance(data, HostRows) and _suits_ascent(data, warm):
         batches = Ascent(problem, data, record, alpha).run(tol, max_steps)
-        sigma = suitable_sigma(max(record.gap, tol))
+        sigma = max(suitable_sigma(max(record.gap, tol)), WARM_SIGMA)
         return Descent(problem, record, alpha, scale * sigma, REACH / sigma, batches)
     far = not warm or (data.count > _MANY_ROWS and _lost_its_pulls(alpha, start.alpha))
     if far and isinstance(data, HostRows) and (guess := _from_a_sample(problem, data, max_steps)):
