@@ -20,7 +20,7 @@ FAULTS = [
     Fault("svm.stage", "a condensed problem vouches for a wrong dual point", "svm/condensed.py",
           "whole[self._near] = alpha[:count]", "whole[self._near] = alpha[:count][::-1]"),
     Fault("svm.stage", "the last stage left rough", "svm/truncation.py",
-          "found = list(map(self._solver.solve, boxes, found, intercepts))", "pass"),
+          "found = list(map(self._solvers[0].solve, boxes, found, intercepts))", "pass"),
     Fault("svm.descent", "no stage after the first", "svm/truncation.py",
           "following = self._solve_if_new(outliers, stage)", "following = None"),
     Fault("svm.descent", "last iterate returned, not the best", "svm/record.py",

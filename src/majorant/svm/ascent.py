@@ -10,13 +10,14 @@ import numpy as np
 from majorant._checks import Array
 from majorant._jit import kernel
 from majorant.svm.passes import inner
-from majorant.svm.problem import Problem
+from majorant.svm.problem import BEND, Problem
 from majorant.svm.record import Point, Record
 from majorant.svm.rows import HostRows
 
 # The penalty, as a share of the mean ‖x‖².
 _PENALTY = 0.01
 _FIRST_PASSES, _PASSES, _MOST_CYCLES = 2, 3, 5
+_GUESSING_PASSES = 8
 _RESTLESS, _MEMORY = 64, 0.5
 _BLOCK_PASSES, _NEGLIGIBLE = 1000, 1e-2
 _LEAST_RADIUS, _MOST_RADIUS = 0.01, 0.2
@@ -65,12 +66,17 @@ class Ascent:
             slow, goal = (0, record.gap / 2) if record.gap < goal else (slow + 1, goal)
         return batches
 
-    def _passes(self, rows: Array, count: int) -> None:
+    def guess(self, rows: Array) -> tuple[Array, float]:
+        """w and b for the loss of `BEND`, whose dual is strongly concave."""
+        self._passes(rows, _GUESSING_PASSES, BEND)
+        return self._w, self._b
+
+    def _passes(self, rows: Array, count: int, bend: float = 0.0) -> None:
         problem = self._problem
         for _ in range(count):
             self._imbalance = self._data.ascend(
                 self._random.permutation(rows), problem.y, problem.lower, problem.upper,
-                self._alpha, self._w, self._b, self._imbalance, self._penalty,
+                self._alpha, self._w, self._b, self._imbalance, self._penalty, bend,
             )  # fmt: skip
             self._b += self._penalty * self._imbalance
 

@@ -13,7 +13,7 @@ from majorant import _jit
 from majorant._checks import Array
 from majorant.svm.gram import Gram
 from majorant.svm.kernel import Kernel
-from majorant.svm.problem import BEND, ROUGH_GAP, ROUGH_ROWS, Boxes, Solution, relative_gap
+from majorant.svm.problem import BEND, ROUGH_GAPS, ROUGH_ROWS, Boxes, Solution, Solver, relative_gap
 
 # A step is one update of a pair of multipliers for each row, and at least this many.
 _SHORTEST_SWEEP = 1000
@@ -43,9 +43,9 @@ class KernelSolver:
         steps = min(self.max_steps, _SHARPENING_STEPS)
         return replace(self, tol=tol, max_steps=steps).solve(boxes, found, preferred)
 
-    def rough(self) -> "KernelSolver | None":
-        large = self.gram.count > ROUGH_ROWS and self.tol < ROUGH_GAP
-        return replace(self, tol=ROUGH_GAP) if large else None
+    def rough(self) -> list[Solver]:
+        large = self.gram.count > ROUGH_ROWS
+        return [replace(self, tol=gap) for gap in ROUGH_GAPS if large and gap > self.tol]
 
     def guess(self, y: Array, costs: Array, exact: bool) -> Solution:
         """The dual of the squared hinge is that of the hinge, with more on the diagonal of K."""
@@ -53,7 +53,7 @@ class KernelSolver:
         rows, beta = np.flatnonzero(costs), np.zeros(len(y))
         K = self.gram.block(rows)
         K[np.diag_indices_from(K)] += 1 / (2 * costs[rows])
-        tol = _EXACT_GUESS if exact else ROUGH_GAP
+        tol = _EXACT_GUESS if exact else ROUGH_GAPS[0]
         solver = KernelSolver(Gram(Kernel("precomputed"), K, 0), tol, _GUESSING_STEPS)
         boxes = Boxes(y[rows], beta[rows], 2 * BEND * costs[rows])
         found = solver.solve(boxes, solver.start_at(y[rows], beta[rows], 0.0), 0.0)

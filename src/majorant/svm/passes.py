@@ -45,11 +45,16 @@ def dense_combine(matrix: Array, rows: Array, coefficients: Array) -> Array:
 
 @inlined
 def _push(
-    i: int, score: float, curvature: float, y: Array, lower: Array, upper: Array, alpha: Array
-) -> float:
-    """Move α_i to its best value, and return y_i times the change."""
-    old = alpha[i]
-    alpha[i] = min(max(old + (1 - y[i] * score) / curvature, lower[i]), upper[i])
+    i: int, score: float, curvature: float, bend: float, y: Array, lower: Array, upper: Array,
+    alpha: Array,
+) -> float:  # fmt: skip
+    """Move α_i to its best value, and return y_i times the change.
+
+    The slope of the loss grows evenly up to a residual of `bend`, which for the hinge is 0.
+    """
+    old, ridge = alpha[i], bend / upper[i] if bend else 0.0
+    best = old + (1 - y[i] * score - ridge * old) / (curvature + ridge)
+    alpha[i] = min(max(best, lower[i]), upper[i])
     return y[i] * (alpha[i] - old)  # type: ignore[no-any-return]
 
 
@@ -57,12 +62,13 @@ def _push(
 def dense_ascend(
     matrix: Array, square_norms: Array, rows: Array, y: Array, lower: Array, upper: Array,
     alpha: Array, w: Array, b: float, imbalance: float, penalty: float,
+    bend: float,
 ) -> float:  # fmt: skip
     for i in rows:
         row, score = matrix[i], b + penalty * imbalance
         for j in range(len(w)):
             score = add_in_any_order((score, row[j] * w[j]))
-        push = _push(i, score, square_norms[i] + penalty, y, lower, upper, alpha)
+        push = _push(i, score, square_norms[i] + penalty, bend, y, lower, upper, alpha)
         if push != 0:
             imbalance += push
             for j in range(len(w)):
@@ -151,13 +157,14 @@ def sparse_combine(
 def sparse_ascend(
     values: Array, columns: Array, starts: Array, square_norms: Array, rows: Array, y: Array,
     lower: Array, upper: Array, alpha: Array, w: Array, b: float, imbalance: float, penalty: float,
+    bend: float,
 ) -> float:  # fmt: skip
     for k, i in enumerate(rows):
         later = rows[min(k + _AHEAD, len(rows) - 1)]
         fetch(values, starts[later], starts[later + 1])
         fetch(columns, starts[later], starts[later + 1])
         score = b + penalty * imbalance + row_dot(values, columns, starts, i, w)
-        push = _push(i, score, square_norms[i] + penalty, y, lower, upper, alpha)
+        push = _push(i, score, square_norms[i] + penalty, bend, y, lower, upper, alpha)
         if push != 0:
             imbalance += push
             for p in range(starts[i], starts[i + 1]):

@@ -18,8 +18,8 @@ from majorant.svm import multipliers
 from majorant.svm.passes import inner
 from majorant.svm.rows import Rows
 
-ROUGH_GAP, ROUGH_ROWS = 1e-2, 5000
-"""With more rows, the early stages stop at this gap."""
+ROUGH_GAPS, ROUGH_ROWS = (1e-2, 1e-4, 1e-6), 5000
+"""With more rows, the early stages stop at these gaps."""
 BEND = 2.0
 """The loss of a guess is the squared hinge up to this residual, and then straight."""
 
@@ -147,8 +147,8 @@ class Solver(Protocol):
     def sharpen(self, boxes: Boxes, found: Solution, tol: float, preferred: float) -> Solution:
         """Go on from a solution towards a smaller gap."""
 
-    def rough(self) -> "Solver | None":
-        """A looser solver, if the last digits of the gap take most of the time on this data."""
+    def rough(self) -> "list[Solver]":
+        """Looser solvers, if the last digits of the gap take most of the time on this data."""
 
     def start_at(self, y: Array, w: Array, intercept: float) -> Solution: ...
 

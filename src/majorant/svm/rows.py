@@ -139,7 +139,7 @@ class HostRows(Rows):
     def ascend(self, rows: Array, *dual: Any) -> float:
         """Maximise the dual over each row's multiplier in turn, and return Σ α_i y_i.
 
-        `dual` is y, lower, upper, α, Σ α_i y_i x_i, b, Σ α_i y_i and the penalty on that sum.
+        `dual` is y, lower, upper, α, Σ α_i y_i x_i, b, Σ α_i y_i, the penalty on it, and the bend.
         """
 
 

@@ -10,7 +10,7 @@ from majorant.svm.ascent import Ascent
 from majorant.svm.descent import REACH, WARM_SIGMA, Descent, suitable_sigma, typical_move
 from majorant.svm.newton import WorkingSet, run_round
 from majorant.svm.passes import inner
-from majorant.svm.problem import BEND, ROUGH_GAP, ROUGH_ROWS, Boxes, Problem, Solution
+from majorant.svm.problem import BEND, ROUGH_GAPS, ROUGH_ROWS, Boxes, Problem, Solution, Solver
 from majorant.svm.record import Point, Record
 from majorant.svm.rows import WIDE, HostRows, Rows
 
@@ -23,6 +23,8 @@ _MANY_ROWS = 100_000
 _FEW_ROWS, _LONG_ROW = 50, 300
 _LOST_PULLS = 0.25
 _SHARPENING_STEPS = 100
+# Up to this mean C_i‖x_i‖², a few passes of coordinate ascent find the guess.
+_GENTLE = 2.0
 _GUESSING_STEPS, _EXACT_GUESS, _ROUGH_GUESS = 30, 1e-14, 1e-2
 
 
@@ -49,20 +51,26 @@ class LinearSolver:
         steps = min(max(found.steps, _SHARPENING_STEPS), self.max_steps)
         return solve(self._problem(boxes), found, tol, steps, preferred, resumed=True)
 
-    def rough(self) -> "LinearSolver | None":
+    def rough(self) -> list[Solver]:
         large = _is_wide(self.data) or self.data.count > ROUGH_ROWS
-        return replace(self, tol=ROUGH_GAP) if large and self.tol < ROUGH_GAP else None
+        return [replace(self, tol=gap) for gap in ROUGH_GAPS if large and gap > self.tol]
 
     def guess(self, y: Array, costs: Array, exact: bool) -> Solution:
-        """Its loss is that of one round from α = 0."""
-        rows, w = np.flatnonzero(costs), np.zeros(self.data.features)
-        if not exact and (sample := _sampled(rows, self.data)) is not None:
+        data, rows, w = self.data, np.flatnonzero(costs), np.zeros(self.data.features)
+        if not exact and (sample := _sampled(rows, data)) is not None:
             rows, costs = sample, _THINNING * costs
-        zeros, upper = np.zeros_like(rows, float), 2 * BEND * costs[rows]
-        work = WorkingSet(rows, y[rows], zeros, upper, zeros, zeros + 1, self.has_intercept)
-        forcing = _EXACT_GUESS if exact else _ROUGH_GUESS
-        done = run_round(self.data, work, w, 0.0, w, 0.0, 1 / BEND, _GUESSING_STEPS, forcing)
-        return self.start_at(y, done.w, done.b - inner(self.data.shift, done.w))
+        zeros, upper = np.zeros_like(y), 2 * BEND * costs
+        gentle = float((costs * data.square_norms).sum()) <= _GENTLE * len(rows)
+        if not exact and gentle and _is_wide(data) and isinstance(data, HostRows):
+            problem = self._problem(Boxes(y, zeros, upper))
+            record = Record(problem, Point(w, 0.0, zeros + 1))
+            w, b = Ascent(problem, data, record, np.zeros_like(y)).guess(rows)
+        else:  # The loss of a round from α = 0 is that of the guess.
+            parts = (a[rows] for a in (y, zeros, upper, zeros, zeros + 1))
+            work = WorkingSet._make([rows, *parts, self.has_intercept])
+            forcing = _EXACT_GUESS if exact else _ROUGH_GUESS
+            w, b, *_ = run_round(data, work, w, 0.0, w, 0.0, 1 / BEND, _GUESSING_STEPS, forcing)
+        return self.start_at(y, w, b - inner(data.shift, w))
 
     def distances(self, shares: Array) -> Array:
         data = self.data
@@ -150,7 +158,7 @@ def _from_a_sample(problem: Problem, data: HostRows, max_steps: int) -> Solution
         return None
     y, lower, upper = problem.y[rows], problem.lower[rows], problem.upper[rows]
     sample = data.subset(rows, np.empty((0, data.features)))
-    solver = LinearSolver(sample, ROUGH_GAP, max_steps, problem.has_intercept)
+    solver = LinearSolver(sample, ROUGH_GAPS[0], max_steps, problem.has_intercept)
     start = solver.start_at(y, np.zeros(data.features), 0.0)
     return solver.solve(Boxes(y, _THINNING * lower, _THINNING * upper), start, 0.0)
 

@@ -127,13 +127,13 @@ def train(
         n_iter = max(found.steps for found in solutions)
     else:
         # Whoever asks for more digits than the default wants them more than speed.
-        rough = None if options.exact_stages or options.tol < DEFAULT_TOL else solver.rough()
+        rough = [] if options.exact_stages or options.tol < DEFAULT_TOL else solver.rough()
         loss = TruncatedLoss(targets.signs, targets.costs, options.delta, options.method == "cccp")
         intercepts = [start.intercept for start in starts]
         if given:
             outliers = loss.outliers(loss.excess(starts))
         elif options.init == "robust":
-            starts, outliers = robust_start(solver, targets, exact=rough is None)
+            starts, outliers = robust_start(solver, targets, exact=not rough)
         truncation = Truncation(loss, solver, rough, options.max_stages)
         run = truncation.run(outliers, starts, intercepts, on_stage)
         (outliers, solutions, _), history, converged = run.point, run.history, run.converged

@@ -42,12 +42,13 @@ class Solved(NamedTuple):
 
 
 class Truncation:
-    """Lowers F = Σ ½‖w_k‖² + `loss`. A `rough` solver will do until a stage may be the last."""
+    """Lowers F = Σ ½‖w_k‖² + `loss`. Each `rough` solver will do until a stage may be the last."""
 
     def __init__(
-        self, loss: TruncatedLoss, solver: Solver, rough: Solver | None, max_stages: int
+        self, loss: TruncatedLoss, solver: Solver, rough: list[Solver], max_stages: int
     ) -> None:
-        self._loss, self._solver, self._rough, self._max_stages = loss, solver, rough, max_stages
+        self._loss, self._solver, self._max_stages = loss, solver, max_stages
+        self._solvers = [*rough, solver]
         self._seen: set[bytes] = set()
 
     def run(
@@ -148,10 +149,10 @@ class Truncation:
         self, outliers: Array, starts: Sequence[Solution], intercepts: Sequence[float]
     ) -> Solved:
         boxes = self._loss.surrogate(outliers)
-        found = list(map((self._rough or self._solver).solve, boxes, starts, intercepts))
-        if self._rough and self._may_be_last(outliers, found):
-            self._rough = None  # The stages that are left move the model very little.
-            found = list(map(self._solver.solve, boxes, found, intercepts))
+        found = list(map(self._solvers[0].solve, boxes, starts, intercepts))
+        while len(self._solvers) > 1 and self._may_be_last(outliers, found):
+            del self._solvers[0]  # The stages that are left move the model less than it can see.
+            found = list(map(self._solvers[0].solve, boxes, found, intercepts))
         # Where the surrogate is flat, a gap of 1e-8 can leave a tied margin 1e-4 away from δ.
         tols, improving = [np.inf] * len(found), self._solver.largest_norm < np.inf
         while improving and self._seems_final(outliers, found):
