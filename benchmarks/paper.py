@@ -16,18 +16,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.svm import SVC, LinearSVC
 
+import robustness
 import svm_sets
 from majorant.svm import HingeSVC, StreamingSVC, TruncatedSVC
 from majorant.svm.files.text import FileError
 
 ROOT = Path(__file__).parents[1]
 WITHOUT_TEST_SET = "covtype.scale"
-FLIPPED_SHARES = (0.0, 0.1, 0.2, 0.3)
-SAMPLE_ROWS, KERNEL_ROWS, CHUNK_ROWS = 100_000, 10_000, 1000
+NOISE_ROWS, KERNEL_NOISE_ROWS, KERNEL_ROWS, CHUNK_ROWS = 20_000, 2000, 10_000, 1000
 METHODS = {"CCCP": "cccp", "MM-SVM": "mm"}
 
-# The paper solves every stage.
-exact = partial(TruncatedSVC, exact_stages=True)
+# The paper starts from the plain SVM, and solves every stage.
+exact = partial(TruncatedSVC, delta=0, init="hinge", exact_stages=True)
 
 
 def timed(work, *arguments):
@@ -67,18 +67,12 @@ def linear_rows(sets, histories):
             yield name, label, *counts, f"{history[-1]:,.2f}", score
 
 
-def noise_rows(sets):
-    yield "data", "flipped", "LinearSVC", "plain SVM", "MM-SVM", "MM-SVM from LinearSVC"
-    for name, (train, test) in sets.items():
-        (X, y), test = (train, test) if test else sample(*train, SAMPLE_ROWS)
-        ranks = np.random.default_rng(1).permutation(len(y))
-        for share in FLIPPED_SHARES:
-            labels = np.where(ranks < share * len(y), -y, y)
-            peer = LinearSVC(random_state=0).fit(X, labels)
-            start = {"coef_init": peer.coef_, "intercept_init": peer.intercept_}
-            cold = [model.fit(X, labels) for model in (HingeSVC(), exact())]
-            models = (peer, *cold, exact().fit(X, labels, **start))
-            yield name, f"{share:.0%}", *(accuracy(model, *test) for model in models)
+def noise_sets(sets):
+    large = {
+        name: (X if name == "rcv1-subset" else X.toarray(), y) for name, ((X, y), _) in sets.items()
+    }
+    rare = robustness.with_a_tenth_positive(*large["rcv1-subset"])
+    return robustness.bundled_sets() | large | {"rcv1-subset, 10% positive": rare}
 
 
 def kernel_rows(sets):
@@ -88,7 +82,10 @@ def kernel_rows(sets):
         train, test = sample(*train, KERNEL_ROWS)[0], sample(*test, KERNEL_ROWS)[0]
         for label, model in [
             ("SVC", SVC()),
-            ("TruncatedSVC, nothing truncated", TruncatedSVC(delta=-1e9, kernel="rbf")),
+            (
+                "TruncatedSVC, nothing truncated",
+                TruncatedSVC(delta=-1e9, init="hinge", kernel="rbf"),
+            ),
             ("TruncatedSVC", TruncatedSVC(kernel="rbf")),
         ]:
             times = [
@@ -105,7 +102,7 @@ def stream_rows(sets):
         for start in range(0, len(y), CHUNK_ROWS):
             rows = slice(start, start + CHUNK_ROWS)
             stream.partial_fit(X[rows], y[rows], classes=[-1, 1])
-        models = (exact().fit(X, y), StreamingSVC(random_state=0).fit(X, y), stream)
+        models = (TruncatedSVC().fit(X, y), StreamingSVC(random_state=0).fit(X, y), stream)
         yield name, *(accuracy(model, *test) for model in models)
 
 
@@ -157,30 +154,42 @@ def main(
     except (FileError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(2) from None
-    warnings.filterwarnings("ignore", "the model collapsed")  # The tables mark it.
+    warnings.filterwarnings("ignore", "the model collapsed")  # The tables show it.
+    warnings.filterwarnings("ignore", "Liblinear failed to converge")
     for kernel in ("linear", "rbf"):  # Compile before timing.
         TruncatedSVC(kernel=kernel).fit(*sample(*sets["a9a"][0], 1000)[0])
 
     versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "scikit-learn"))
-    histories = {}
+    histories, noisy = {}, noise_sets(sets)
+    dense = {name: noisy[name] for name in noisy if "rcv1" not in name}
     parts = [
         "# The MM-SVM experiment",
         f"Written by `nox -s paper`. Python {platform.python_version()}, {versions}; "
-        f"{os.cpu_count()} cores. Everywhere C = 1 and δ = 0, and accuracy is on the test set. A "
+        f"{os.cpu_count()} cores. Everywhere C = 1, and accuracy is on the test set. A "
         "time is the best of up to five calls that start within a second.",
         section(
             "The paper's comparison",
-            "Every stage is solved to a relative gap of 1e-8. F is the truncated objective.",
+            "δ = 0, the first stage is the plain SVM, and every stage is solved to a relative gap "
+            "of 1e-8. F is the truncated objective.",
             linear_rows(sets, histories),
         ),
         "![F after each stage](paper.png)",
         section(
-            "Flipped labels",
-            "One random draw of training labels is flipped, and the test labels are kept. "
-            f"{WITHOUT_TEST_SET} trains on {SAMPLE_ROWS:,} random rows and tests on the others. "
-            "`LinearSVC` has its defaults, so its hinge is squared. The last column starts "
-            "from its solution, through `coef_init` and `intercept_init`.",
-            noise_rows(sets),
+            "Wrong labels",
+            "A cell has the accuracy of `LinearSVC` in %, and then what `TruncatedSVC` gains on "
+            f"it, both at their defaults. It is the mean of {robustness.SEEDS} seeds, each of "
+            f"which trains on two thirds of the rows, or {NOISE_ROWS:,}, and tests on up to as "
+            "many others. That share of the training labels is changed to another class at "
+            "random. In the last column those rows also move four times as far from the mean, or "
+            "for text from zero. Bold is a loss of over a point and over two standard errors. "
+            "The first five sets come with scikit-learn; digit 8 and ijcnn1 are 10% positive.",
+            robustness.rows(TruncatedSVC(), LinearSVC(random_state=0), noisy, NOISE_ROWS),
+        ),
+        section(
+            "Wrong labels, with the RBF kernel",
+            f"The same beside `SVC`, on up to {KERNEL_NOISE_ROWS:,} rows. With more than two "
+            "classes `SVC` fits each pair, and `TruncatedSVC` each class against the rest.",
+            robustness.rows(TruncatedSVC(kernel="rbf"), SVC(), dense, KERNEL_NOISE_ROWS),
         ),
         section(
             "The RBF kernel",

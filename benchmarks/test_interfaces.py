@@ -60,11 +60,12 @@ def test_predict(data, rows, name, measure):
 
 
 @pytest.mark.parametrize("name", ["majorant", "SGDClassifier"])
-@pytest.mark.parametrize("data", ["a9a", "rcv1-subset"])
-def test_partial_fit(data, name, measure):
+@pytest.mark.parametrize("data", ["a9a", "rcv1-subset", "dense, 20,000 × 50"])
+@pytest.mark.parametrize("size", [100, 1000])
+def test_partial_fit(size, data, name, measure):
     X, y = load(data)
     chunks = [
-        (X[start : start + 1000], y[start : start + 1000]) for start in range(0, len(y), 1000)
+        (X[start : start + size], y[start : start + size]) for start in range(0, len(y), size)
     ]
 
     def one_pass():
@@ -74,7 +75,8 @@ def test_partial_fit(data, name, measure):
         return model
 
     assert one_pass().score(X, y) > 0.8
-    measure(f"partial_fit, {data}, a pass in chunks of 1,000", name, one_pass, rounds=3)
+    least = 2 if name == "majorant" else None
+    measure(f"partial_fit, {data}, a pass in chunks of {size:,}", name, one_pass, least, rounds=5)
 
 
 @pytest.mark.benchmark(max_time=0.3)
@@ -140,7 +142,8 @@ def test_from_file_to_model(data, name, tmp_path, measure):
     train = partial(run, *(ours if name == "majorant" else theirs), file, model)
     train()
     assert model.stat().st_size
-    measure(f"majorant-svm train, {data}", name, train, rounds=1, memory=False)
+    least = 1 if name == "majorant" else None
+    measure(f"majorant-svm train, {data}", name, train, least, rounds=3, memory=False)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +151,7 @@ def test_from_file_to_model(data, name, tmp_path, measure):
     [
         ("check majorant:Adam --spec adam", 30),
         ("verify --profile quick", 45),
-        ("verify --profile release", 300),
+        ("verify --profile release", 240),
     ],
 )
 def test_the_harness(arguments, seconds, tmp_path, measure):

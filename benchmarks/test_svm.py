@@ -7,8 +7,11 @@ from timeit import timeit
 
 import numpy as np
 import pytest
+from liblinear import liblinearutil
 from scipy import sparse
+from scipy.ndimage import shift, zoom
 from sklearn.datasets import load_digits, make_classification
+from sklearn.svm import LinearSVC
 
 import svm_sets
 from majorant.svm import HingeSVC, TruncatedSVC
@@ -28,7 +31,19 @@ def odd_digits():
     return X / 16, 2.0 * (digits % 2) - 1
 
 
+@cache
+def large_digits():
+    """Three copies of each digit, enlarged to 28 × 28 pixels and moved, as in MNIST."""
+    random, digits = np.random.default_rng(0), load_digits()
+    images = np.pad(zoom(digits.images / 16, (1, 2.5, 2.5), order=1), [(0, 0), (4, 4), (4, 4)])
+    moved = [shift(image, random.normal(size=2), order=1) for image in [*images] * 3]
+    X = np.reshape(moved, (-1, 784))
+    return sparse.csr_matrix(X * (X > 0.35)), np.tile(digits.target, 3)
+
+
 OTHER_SETS = {
+    "odd large digits": lambda: (large_digits()[0], 2.0 * (large_digits()[1] % 2) - 1),
+    "large 3s": lambda: (large_digits()[0], 2.0 * (large_digits()[1] == 3) - 1),
     "odd digits, 1,797 × 64": odd_digits,
     "700 rows of rcv1-subset.t": lambda: tuple(part[:700] for part in load("rcv1-subset.t")),
     "dense, 20,000 × 50": partial(drawn, 20_000, 50, flip_y=0.05),
@@ -36,8 +51,11 @@ OTHER_SETS = {
     "5% positive, 100,000 × 20": partial(drawn, 100_000, 20, weights=[0.95], class_sep=1.5),
 }
 # The least speed-ups of the hinge and the truncated SVM. The other sets have none.
-TARGETS = {"a9a": (2, 2), "ijcnn1": (2, 2), "rcv1-subset": (2, 2), "covtype.scale": (10, 15)}
+TARGETS = {"a9a": (2, 3), "ijcnn1": (2, 3), "rcv1-subset": (2, 3), "covtype.scale": (10, 15)}
 FILES = [*TARGETS, "ijcnn1.t", "rcv1-subset.t"]
+TARGETS |= dict.fromkeys(
+    ["odd large digits", "large 3s", "rcv1-subset.t", "700 rows of rcv1-subset.t"], (2, None)
+)
 DATA = [*FILES, *OTHER_SETS]
 
 
@@ -106,6 +124,19 @@ def test_hinge_on_covtype(code, measure):
     assert -1e-10 <= objective(X, y, *found) / best - 1 <= (code if ours else 0.1)
 
 
+@pytest.mark.parametrize("name", ["majorant", "LIBLINEAR", "LinearSVC"])
+def test_ten_classes(name, measure):
+    fits = {
+        "majorant": HingeSVC().fit,
+        "LIBLINEAR": lambda X, y: liblinearutil.train(y.astype(float), X, "-s 3 -B 1 -q"),
+        "LinearSVC": LinearSVC(loss="hinge", random_state=0).fit,
+    }
+    fit, least = partial(fits[name], *large_digits()), 1 if name == "majorant" else None
+    measure(
+        "HingeSVC, ten classes of large digits, all at their defaults", name, fit, least, rounds=3
+    )
+
+
 @pytest.mark.parametrize("name", ["majorant", "LIBLINEAR", "multi-core LIBLINEAR"])
 @pytest.mark.parametrize("data", FILES)
 def test_truncated(data, name, measure):
@@ -117,7 +148,7 @@ def test_truncated(data, name, measure):
     least = None if name in HINGE else TARGETS.get(data, [None] * 2)[1]
     rounds = 1 if data == "covtype.scale" else 3
     found = measure(f"TruncatedSVC, {data}", name, partial(solve, X, y), least, rounds=rounds)
-    assert ours <= 1.005 * objective(X, y, *found, cap=1)
+    assert ours <= 1.005 * objective(X, y, *found, cap=2)
 
 
 @cache

@@ -49,6 +49,9 @@ def assert_proved_optimal(model, X, y):
     primal = w @ w / 2 + model.C * np.maximum(1 - y * model.decision_function(X), 0).sum()
     dual_w = X[model.support_].T @ model.dual_coef_[0]
     assert alpha.max() <= model.C
-    assert abs(model.dual_coef_.sum()) <= 1e-13 * alpha.sum()
+    if model.fit_intercept:
+        assert abs(model.dual_coef_.sum()) <= 1e-13 * alpha.sum()
+    else:
+        assert model.intercept_ == 0
     assert primal == pytest.approx(model.objective_, rel=1e-10)
     assert primal - (alpha.sum() - dual_w @ dual_w / 2) <= model.tol * primal

@@ -8,6 +8,10 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from majorant.svm import HingeSVC, TruncatedSVC
+from majorant.svm.data import as_rows
+from majorant.svm.problem import Boxes
+from majorant.svm.products import Products
+from majorant.svm.solver import LinearSolver
 from majorant_verify.law import all_laws
 from majorant_verify.verifying.search import PROFILES, check_law
 from svm_data import assert_proved_optimal
@@ -72,6 +76,41 @@ def test_the_last_stage_that_is_allowed_is_exact(stages):
     with pytest.warns(ConvergenceWarning, match="max_stages"):
         model = TruncatedSVC(0.3, max_stages=stages).fit(*wide())
     assert model.duality_gap_ <= model.tol
+
+
+def test_a_proof_solves_no_large_newton_system(monkeypatch):
+    random = np.random.default_rng(0)
+    X = sparse.random_array((1500, 5000), density=0.005, format="csr", rng=random)
+    y, solver = random.choice([-1.0, 1.0], 1500), LinearSolver(as_rows(X), 1e-8, 5000)
+    boxes = Boxes(y, 0 * y, y * y)
+    found = solver.solve(boxes, solver.start_at(y, np.zeros(5000), 0.0), 0.0)
+    monkeypatch.delattr("majorant.svm.newton.newton_direction")
+    assert solver.sharpen(boxes, found, 1e-17, 0.0).gap < found.gap / 100
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_long_correlated_rows_that_are_mostly_zero(form, intercept):
+    random = np.random.default_rng(0)
+    X = np.maximum(random.standard_normal((1800, 30)) @ random.standard_normal((30, 320)) - 5, 0)
+    y = np.sign(X @ random.standard_normal(320) + 20 * random.standard_normal(1800))
+    model = HingeSVC(0.01, fit_intercept=intercept).fit(form(X), y)
+    assert_proved_optimal(model, X, y)
+
+
+def test_kept_inner_products_are_those_of_the_rows():
+    random = np.random.default_rng(0)
+    X, products, rows = random.standard_normal((60, 5)), Products(60), np.arange(20)
+    for _ in range(200):
+        rows = np.union1d(random.choice(rows, len(rows)), random.choice(60, random.integers(15)))
+        assert products.of(X.__getitem__, rows) == pytest.approx(np.triu(X[rows] @ X[rows].T))
+
+
+def test_both_ways_to_the_first_guess_agree():
+    X, y = wide()
+    solver = LinearSolver(as_rows(X), 1e-8, 5000)
+    exact, rough = (solver.guess(y, np.ones(len(y)), exact) for exact in (True, False))
+    assert np.linalg.norm(rough.w - exact.w) < 0.05 * np.linalg.norm(exact.w)
 
 
 @pytest.mark.parametrize(

@@ -12,18 +12,16 @@ from majorant._jit import kernel
 from majorant.svm.passes import inner
 from majorant.svm.problem import BEND, Problem
 from majorant.svm.record import Point, Record
-from majorant.svm.rows import HostRows
+from majorant.svm.rows import WIDE, HostRows
 
 # The penalty, as a share of the mean ‖x‖².
 _PENALTY = 0.01
 _FIRST_PASSES, _PASSES, _MOST_CYCLES = 2, 3, 5
-_GUESSING_PASSES = 8
+_GUESSING_PASSES, _SETTLED = 200, 0.02
 _RESTLESS, _MEMORY = 64, 0.5
 _BLOCK_PASSES, _NEGLIGIBLE = 1000, 1e-2
 _LEAST_RADIUS, _MOST_RADIUS = 0.01, 0.2
 _SLOW_BATCHES = 5
-# With so few free rows, and BLAS for their products, a Newton step gains more in its time.
-_CHEAP_SYSTEM = 600
 
 
 class Ascent:
@@ -60,15 +58,18 @@ class Ascent:
                 self._together(rows[np.argpartition(unrest[rows], calm)[calm:]])
             self._passes(rows, 1)
             residuals = self._measure()
-            free = np.count_nonzero((problem.lower < alpha) & (alpha < problem.upper))
-            if self._data.suits_blas and free <= _CHEAP_SYSTEM:
-                break
+            if self._data.suits_blas and problem.count_free(alpha) <= WIDE:
+                break  # A Newton step now gains more in its time.
             slow, goal = (0, record.gap / 2) if record.gap < goal else (slow + 1, goal)
         return batches
 
     def guess(self, rows: Array) -> tuple[Array, float]:
         """w and b for the loss of `BEND`, whose dual is strongly concave."""
-        self._passes(rows, _GUESSING_PASSES, BEND)
+        for _ in range(_GUESSING_PASSES):
+            before = self._alpha.copy()
+            self._passes(rows, 1, BEND)
+            if abs(self._alpha - before).sum() <= _SETTLED * self._alpha.sum():
+                break
         return self._w, self._b
 
     def _passes(self, rows: Array, count: int, bend: float = 0.0) -> None:

@@ -67,6 +67,9 @@ class Boxes:
         """The doubt is what rounding may hide in rows on their kink. It matters when C is huge."""
         return multipliers.loss(residuals, self.lower, self.upper, error, _NEAR_KINK * error)
 
+    def count_free(self, alpha: Array) -> int:
+        return int(np.count_nonzero((self.lower < alpha) & (alpha < self.upper)))
+
     def unsettled(self, alpha: Array, residuals: Array, radius: float) -> Array:
         """The rows but for those at a bound whose margin is over `radius` from freeing them."""
         rises = (alpha < self.upper) & (residuals >= -radius)

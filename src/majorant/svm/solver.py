@@ -23,8 +23,6 @@ _MANY_ROWS = 100_000
 _FEW_ROWS, _LONG_ROW = 50, 300
 _LOST_PULLS = 0.25
 _SHARPENING_STEPS = 100
-# Up to this mean C_i‖x_i‖², a few passes of coordinate ascent find the guess.
-_GENTLE = 2.0
 _GUESSING_STEPS, _EXACT_GUESS, _ROUGH_GUESS = 30, 1e-14, 1e-2
 
 
@@ -49,7 +47,7 @@ class LinearSolver:
 
     def sharpen(self, boxes: Boxes, found: Solution, tol: float, preferred: float) -> Solution:
         steps = min(max(found.steps, _SHARPENING_STEPS), self.max_steps)
-        return solve(self._problem(boxes), found, tol, steps, preferred, resumed=True)
+        return solve(self._problem(boxes), found, tol, steps, preferred, proving=True)
 
     def rough(self) -> list[Solver]:
         large = _is_wide(self.data) or self.data.count > ROUGH_ROWS
@@ -60,8 +58,7 @@ class LinearSolver:
         if not exact and (sample := _sampled(rows, data)) is not None:
             rows, costs = sample, _THINNING * costs
         zeros, upper = np.zeros_like(y), 2 * BEND * costs
-        gentle = float((costs * data.square_norms).sum()) <= _GENTLE * len(rows)
-        if not exact and gentle and _is_wide(data) and isinstance(data, HostRows):
+        if not exact and isinstance(data, HostRows) and _is_wide(data) and not data.suits_blas:
             problem = self._problem(Boxes(y, zeros, upper))
             record = Record(problem, Point(w, 0.0, zeros + 1))
             w, b = Ascent(problem, data, record, np.zeros_like(y)).guess(rows)
@@ -89,7 +86,7 @@ def solve(
     tol: float,
     max_steps: int,
     preferred: float,
-    resumed: bool = False,
+    proving: bool = False,
 ) -> Solution:
     """Return a point no worse than `start`, with the best intercept that is nearest `preferred`.
 
@@ -105,11 +102,13 @@ def solve(
     record = Record(problem, Point(start.w, shifted_intercept, start.residuals))
     if record.ceiling > float(problem.upper.sum()):
         record.offer_primal(Point(0 * start.w, 0.0, np.ones_like(y)))
-    if resumed:  # Its α may be optimal already, and then no round would move it or offer it.
+    if proving:  # Its α may be optimal already, and then no round would move it or offer it.
         record.offer_dual(start.alpha)
     # A little under `tol`, which the last move of the intercept must not round past.
     descent = _prepared(problem, record, start, 0.9 * tol, max_steps)
-    descent.run(0.9 * tol, max_steps)
+    # A proof is not worth large Newton systems, which near rounding take minutes and gain nothing.
+    if not (proving and min(problem.count_free(start.alpha), data.features) > WIDE):
+        descent.run(0.9 * tol, max_steps)
     found = record.solution(preferred, descent.steps)
     return replace(found, move=typical_move(found.residuals, start.residuals))
 
