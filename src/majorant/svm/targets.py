@@ -61,7 +61,7 @@ def read_targets(
         found = "only one class" if present.any() else "no class"
         raise ValueError(f"y has {found} with a weight above zero; two are needed")
     costs = scaled_costs(C, weights * beside(y, factors)[codes])
-    return Targets(classes[present], beside(y, np.cumsum(present) - 1)[codes], costs)
+    return Targets(classes[present], beside(y, np.maximum(np.cumsum(present) - 1, 0))[codes], costs)
 
 
 def class_totals(codes: Array, weights: Array, classes: int) -> Array:
