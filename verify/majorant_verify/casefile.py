@@ -16,6 +16,7 @@ from majorant_verify.results import Counterexample
 FORMAT = 1
 
 _DTYPES = ("float32", "float64", "int64", "bool")
+_FORMER_NAMES = {"led": "last_iterate"}
 
 
 def save(path: Path, law_id: str, found: Counterexample) -> None:
@@ -39,7 +40,7 @@ def load(path: Path) -> tuple[str, Case]:
         case {"format": version, "law": str(law_id), "case": dict(case)}:
             if version != FORMAT:
                 raise InputError(f"{path} has format {version!r}; this release reads {FORMAT}")
-            return law_id, case
+            return law_id, {_FORMER_NAMES.get(name, name): value for name, value in case.items()}
     raise InputError(f"{path} is not a counterexample file: it needs format, law and case")
 
 

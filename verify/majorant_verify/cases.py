@@ -9,10 +9,9 @@ import numpy as np
 from hypothesis import strategies as st
 from scipy.special import expit
 
+import majorant as mj
 import majorant_strategies as ms
 from majorant_verify.law import Case, Dataset
-from majorant_verify.laws.optim.trajectory import OPTIMIZERS
-from majorant_verify.laws.optim.walk import DENSE
 from majorant_verify.tolerance import Array
 
 DTYPES = st.sampled_from([np.float64, np.float32])
@@ -23,7 +22,19 @@ SHRINKAGES = st.sampled_from([1.0, 1.0, 2.0**-6])
 CUBED_EXPONENT = 60
 """R²Λ_T is of the third power in the gradients, and has to fit in float64."""
 
-EVERY_OPTIMIZER = (*OPTIMIZERS, *DENSE)
+OPTIMIZERS: dict[str, Any] = {
+    "sgd": mj.SGD,
+    "adagrad": mj.AdaGrad,
+    "rmsprop": mj.RMSProp,
+    "adam": mj.Adam,
+    "adamw": mj.AdamW,
+    "amsgrad": mj.AMSGrad,
+    "full-adagrad": mj.FullAdaGrad,
+    "full-rmsprop": mj.FullRMSProp,
+    "shampoo": mj.Shampoo,
+}
+EVERY_OPTIMIZER = tuple(OPTIMIZERS)
+DIAGONAL, DENSE = EVERY_OPTIMIZER[:6], EVERY_OPTIMIZER[6:]
 
 DECAYS = st.sampled_from([0.0, 0.5, 0.9, 0.99, 0.999, 0.9999]) | st.floats(0, 0.9999)
 EPSILONS = st.integers(0, 12).map(lambda k: 10.0**-k) | st.floats(1e-12, 1)
@@ -50,7 +61,7 @@ _REAL_DENSE_FEATURES = 8
 @st.composite
 def methods(
     draw: st.DrawFn,
-    names: Sequence[str] = tuple(OPTIMIZERS),
+    names: Sequence[str] = DIAGONAL,
     *,
     plain: bool = False,
     weight_decay: bool = True,
@@ -90,8 +101,7 @@ def optimizer_runs(
     widest = max_exponent if dtype is np.float64 else None
     gradients = draw(ms.gradient_streams(dtype=dtype, max_exponent=widest))
     steps, d = gradients.shape
-    # From zero, a step is seen to its last digit however small it is.
-    start = draw(ms.real_arrays(d, dtype=dtype)) if draw(st.booleans()) else np.zeros(d, dtype)
+    start = draw(or_zero(d, dtype))
     rates = draw(ms.rate_schedules(draw(st.sampled_from([1, steps, 3]))))
     return case | {"start": start, "gradients": gradients, "rates": rates}
 
@@ -112,7 +122,7 @@ def _optimizer_sequences(draw: st.DrawFn, monotone: bool) -> Case:
     name, options, dtype = method["optimizer"], method["options"], draw(DTYPES)
     gradients = draw(ms.gradient_streams(dtype=dtype, max_exponent=8))
     shape = (-1, math.gcd(gradients.shape[1], options.pop("columns", 1)))
-    optimizer = (OPTIMIZERS | DENSE)[name](0 * gradients[0].reshape(shape), 0.0, **options)
+    optimizer = OPTIMIZERS[name](0 * gradients[0].reshape(shape), 0.0, **options)
     terms = []
     for gradient in gradients:
         optimizer.step(gradient.reshape(shape))
@@ -151,12 +161,18 @@ def given_runs(draw: st.DrawFn, monotone: bool = False, projected: bool = False)
 @st.composite
 def domains(draw: st.DrawFn, d: int, dtype: Any) -> Case:
     """A box, which may be flat, or a ball."""
-    center = draw(ms.real_arrays(d)) * draw(st.booleans())
+    center = draw(or_zero(d))
     size = draw(st.sampled_from([1.0, 0.125, 8.0, 2.0**-6]))
     if draw(st.booleans()):
         return {"center": center, "radius": size}
     reach = size * abs(1 + draw(ms.real_arrays(d)))
     return {"lower": (center - reach).astype(dtype), "upper": (center + reach).astype(dtype)}
+
+
+@cache
+def or_zero(d: int, dtype: Any = np.float64) -> st.SearchStrategy[Array]:
+    """From zero, a step is seen to its last digit however small it is."""
+    return st.builds(np.zeros, st.just(d), st.just(dtype)) | ms.real_arrays(d, dtype=dtype)
 
 
 @cache
@@ -174,7 +190,7 @@ def small_sequences(d: int, steps: int, definite: bool = False) -> st.SearchStra
 
 @st.composite
 def large_sequences(draw: st.DrawFn) -> Case:
-    """`sequences`, with a number of `copies` for `enlarged` that crosses the library's blocks."""
+    """`sequences`, with a number of `copies` that crosses the library's blocks."""
     case = draw(sequences())
     size = draw(st.sampled_from([50_000, 140_000] if case["diagonal"] else [12, 40, 210]))
     return case | {"copies": size // case["H"].shape[-1]}
@@ -185,18 +201,6 @@ def padded_sequences(draw: st.DrawFn) -> Case:
     """Large terms with few eigenvalues that are not zero, or with many."""
     case = draw(sequences(diagonal=False, dim=st.integers(2, 4)))
     return case | {"copies": 100 // case["H"].shape[-1], "padded": draw(st.booleans())}
-
-
-def enlarged(H: Array, diagonal: bool, copies: int, padded: bool = False) -> Array:
-    """Terms of that many copies, which have H's Λ_T. Dense ones are interleaved.
-
-    If `padded`, only the first dense copy is not zero.
-    """
-    if copies == 1:
-        return H
-    if diagonal:
-        return np.tile(H, copies)
-    return np.kron(H, np.diag(np.arange(copies) < (1 if padded else copies)))
 
 
 def _batches(X: Any, y: Array) -> list[tuple[Any, Any, Array]]:
@@ -218,7 +222,7 @@ def real_runs(data: Dataset) -> Iterator[Case]:
         options = {key: _USUAL[key] for key in keys if key in _USUAL}
         for dtype in (np.float64, np.float32):
             theta, gradients = np.zeros(d, dtype), np.empty((steps, d), dtype)
-            optimizer = (OPTIMIZERS | DENSE)[name](theta, rates, **options)
+            optimizer = OPTIMIZERS[name](theta, rates, **options)
             for (X, transpose, y), gradient in zip(batches, gradients, strict=True):
                 gradient[:] = transpose @ (-y * expit(-y * (X @ theta))) / _REAL_BATCH
                 optimizer.step(gradient)

@@ -1,13 +1,14 @@
 """What a law is, and the registry of all laws."""
 
 import pkgutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Literal
 
 import numpy as np
 from hypothesis.strategies import SearchStrategy
+from numpy.typing import ArrayLike
 
 from majorant_verify.tolerance import Array, Rounded, allowance
 
@@ -63,7 +64,16 @@ class Comparison:
         return difference, allowance(self.left, self.right)
 
 
+def none_of(what: str, count: ArrayLike) -> Comparison:
+    """`count` is a number, or a mask."""
+    found = Rounded(float(np.asarray(count).sum()))
+    return Comparison(f"{what} = 0", found, "=", Rounded(0.0), telling=False)
+
+
 type Sides = Iterator[Comparison]
+
+type Checked = Generator[Comparison, None, Rounded]
+"""Yields comparisons, and returns the value that they vouch for."""
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,6 @@ LEAST_TELLING = 0.2
 SOLVER_WIDTH = 1e-6
 """A solver decides a case when its primal and dual bounds agree to this, relative to the scale."""
 
-_BASIS_ROUNDINGS = 256
-
 MP = mpmath.mp.clone()
 MP.dps = 50
 
@@ -260,17 +258,23 @@ def solution_error(matrices: Rounded, right: Rounded, solutions: Array, least: A
 
 
 def root_error(factors: Rounded) -> Array:
-    """How far a singular value solver may move (AᵀA)^{1/2}, in the Frobenius norm.
+    """How far one update of (AᵀA)^{1/2} in its own basis may move it, in the Frobenius norm.
 
-    One that deflates merges values up to 16 roundings apart, which is 8 times `spectral_error`.
+    It takes four orthogonal transformations, each as backward stable as an eigensolver: into the
+    basis, to bidiagonal form, to diagonal form, and of the basis itself. A change of A moves the
+    root by at most √2 times as much (Araki and Yamagami, 1981).
     """
-    return 8 * spectral_error(factors.exact())
+    return np.asarray(4 * np.sqrt(2) * spectral_error(factors.exact()))
 
 
-def basis_error(vectors: Rounded) -> Array:
-    """The length of what may be lost as noise in a basis that has been rotated at every step."""
-    each = _BASIS_ROUNDINGS * vectors.unit * lengths(vectors.floats)
-    return np.asarray(each * np.sqrt(vectors.shape[-1]))
+def basis_error(vectors: Rounded, updates: int) -> Array:
+    """The length of a vector's error, once it has been taken into a basis and back.
+
+    Those are two orthogonal transformations. Each update of the basis was one more, and has left
+    it that much further from orthogonal.
+    """
+    each = 2 * vectors.shape[-1] * vectors.unit * lengths(vectors.floats)
+    return np.asarray((2 + updates) * each)
 
 
 def projection_error(points: Rounded, nearest: Array, spectra: Rounded, diameter: float) -> Array:

@@ -12,8 +12,11 @@ def regret(size: Rounded, rates: Rounded, q: Rounded) -> Rounded:
 
 
 def average(size: Rounded, rates: Rounded, q: Rounded) -> Rounded:
-    """With weights for rates, it is also the implicit bound on the last iterate."""
     return (size + (rates * rates * q).sum(-1)) / (2 * rates.sum())
+
+
+last_implicit = average
+"""With the weights for rates."""
 
 
 def last_explicit(size: Rounded, rates: Rounded, q: Rounded) -> Rounded:

@@ -1,9 +1,10 @@
-"""The update rules of the dense optimizers, for a batch of blocks."""
+"""The update rules of the dense optimizers, and of steps under given H_t."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from majorant_verify.law import NotApplicable
 from majorant_verify.oracles import matrices
 from majorant_verify.tolerance import Array, Rounded, basis_error, lengths, root_error
 
@@ -32,6 +33,11 @@ class _Spectrum(NamedTuple):
     def size(self) -> Array:
         return lengths(self.values)
 
+    def formed(self) -> "_Spectrum":
+        """With the error of one more pass through the basis."""
+        diagonal = self.values[..., None] * np.eye(self.values.shape[-1], dtype=int)
+        return self._replace(error=self.error + root_error(Rounded(diagonal)))
+
 
 class DenseReference:
     """θ and g are (blocks, height·width), each block a matrix flattened by rows.
@@ -43,9 +49,10 @@ class DenseReference:
         self._name, self._options, self._shape = name, options, (-1, height, width)
         self._roots: dict[str, _Spectrum] = {}
         self._envelope: _Spectrum | None = None
+        self._t = 0
 
     def step(self, theta: Rounded, g: Rounded, lr: Rounded) -> Move:
-        dtype, options = theta.dtype, self._options
+        dtype, options, self._t = theta.dtype, self._options, self._t + 1
         theta, g = theta.computed_in(np.float64), g.computed_in(np.float64)
         if options["weight_decay"]:
             g = g + options["weight_decay"] * theta
@@ -54,7 +61,7 @@ class DenseReference:
         x = (H.rows.mT @ ((H.rows @ g.value[..., None]) / H.values[..., None]))[..., 0]
         # No gradient has more along an eigenvector than the root allows, so it shares that error.
         moved = sum(root.error for root in self._roots.values()) / gain**0.5
-        moved = moved + lengths(g.error) + basis_error(g)
+        moved = moved + lengths(g.error) + basis_error(g, self._t)
         scaled = Rounded(x, ((moved + H.error * lengths(x)) / least)[:, None])
         after = (theta - lr * scaled).computed_in(dtype).stored()
         return Move(after, g, scaled, Rounded(H.matrices, H.error[:, None, None]))
@@ -74,11 +81,7 @@ class DenseReference:
             self._envelope = root
         least = np.maximum(np.asarray(root.values, float).min(-1) - root.error, 0) + eps
         H = _Spectrum(root.values + eps, root.rows, root.error)
-        return (
-            H._replace(error=H.error + root_error(Rounded(H.matrices))),
-            least,
-            float(gain.floats),
-        )
+        return H.formed(), least, float(gain.floats)
 
     def _shampoo(self, g: Rounded) -> tuple[_Spectrum, Array, float]:
         G, one = g.rearranged(lambda a: a.reshape(self._shape)), Rounded.of(1.0, g.precise)
@@ -95,7 +98,7 @@ class DenseReference:
         smallest = np.maximum(np.asarray(root.values, float).min(-1) - root.error, 0)
         least = (smallest**2 + eps) ** 0.25
         power = _Spectrum((root.values**2 + eps) ** 0.25, root.rows, root.error / (2 * least))
-        return power._replace(error=power.error + root_error(Rounded(power.matrices))), least
+        return power.formed(), least
 
     def _absorb(self, name: str, rows: Rounded, decay: Rounded) -> _Spectrum:
         """The root of decay·V + rowsᵀrows. An error in a factor of V moves it by √2 of that."""
@@ -107,3 +110,64 @@ class DenseReference:
         values, vectors = matrices.singular_pairs(Rounded(factor))
         self._roots[name] = _Spectrum(values, vectors, error + root_error(Rounded(factor)))
         return self._roots[name]
+
+
+class BlockReference:
+    """H is block diagonal. `blocks` has, for each block, the matrix of its places in θ."""
+
+    def __init__(self, name: str, options: dict[str, Any], blocks: list[Array]) -> None:
+        self._batches = [
+            (
+                np.array([block.ravel() for block in blocks if block.shape == shape]),
+                DenseReference(name, options, *shape),
+            )
+            for shape in dict.fromkeys(block.shape for block in blocks)
+        ]
+
+    def step(self, theta: Rounded, g: Rounded, lr: Rounded) -> Move:
+        """For one path."""
+        vector, matrix = theta.shape, (*theta.shape, theta.shape[-1])
+        zeros = (np.zeros(shape) for shape in (vector, vector, vector, matrix))
+        parts = [(Rounded.of(zero, theta.precise).value, zero) for zero in zeros]
+        for at, reference in self._batches:
+            places = [(0, at)] * 3 + [(0, at[:, :, None], at[:, None])]
+            move = reference.step(theta[0, at], g[0, at], lr)
+            for (value, error), place, part in zip(parts, places, move, strict=True):
+                value[place], error[place] = part.value, part.error
+        return Move(*(Rounded(*part) for part in parts))
+
+
+def blocks_of(name: str, tensors: list[Array], size: int | None) -> list[Array]:
+    """The matrices that an optimizer cuts these tensors into."""
+    blocks = []
+    for tensor in tensors:
+        if tensor.size:
+            matrix = tensor.reshape(len(tensor) if tensor.ndim and name == "shampoo" else 1, -1)
+            rows, columns = (range(0, side, size or side) for side in matrix.shape)
+            blocks += [
+                matrix[i : i + rows.step, j : j + columns.step] for i in rows for j in columns
+            ]
+    return blocks
+
+
+class GivenReference:
+    """H_t is H[t], times a power of two that depends on the sample. `beta` adds momentum."""
+
+    def __init__(self, method: dict[str, Any], samples: Array, theta: Rounded) -> None:
+        self._terms, self._diagonal = (
+            Rounded.of(method["H"], theta.precise),
+            method.get("diagonal", False),
+        )
+        if (matrices.eigenvalues(self._terms, self._diagonal).floats <= 0).any():
+            raise NotApplicable("H_t ≻ 0")
+        ones = np.ones((len(samples), len(self._terms)))
+        self._scales = method["sample_scales"][samples] if "sample_scales" in method else ones
+        self._beta, self._momentum, self._t = method.get("beta"), 0 * theta, 0
+
+    def step(self, theta: Rounded, g: Rounded, lr: Rounded) -> Move:
+        if self._beta is not None:
+            beta = Rounded.of(self._beta, g.precise)
+            g = self._momentum = beta * self._momentum + (1 - beta) * g
+        H, scales, self._t = self._terms[self._t], self._scales[:, self._t], self._t + 1
+        scaled = matrices.solve(H, g, self._diagonal) / scales[:, None]
+        return Move(theta - lr * scaled, g, scaled, Rounded(np.multiply.outer(scales, H.value)))

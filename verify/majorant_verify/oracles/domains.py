@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -88,6 +89,12 @@ class Ball:
 
 
 Domain = Box | Ball
+
+
+def domain_of(case: dict[str, Any]) -> Domain | None:
+    if "lower" in case:
+        return Box(case["lower"].astype(float), case["upper"].astype(float))
+    return Ball(case["center"], case["radius"]) if "radius" in case else None
 
 
 def _projected(domain: Domain, y: Rounded, H: Rounded, diagonal: bool) -> Rounded:

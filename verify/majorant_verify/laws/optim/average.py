@@ -1,43 +1,30 @@
 """Convex losses: their regret on each path, and their weighted average in expectation."""
 
-from collections.abc import Generator
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
 import majorant as mj
-import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
+from majorant_verify.law import Case, Checked, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.laws.optim import paths
-from majorant_verify.laws.optim.paths import Descent, expectation, loss_cases, sample_paths
-from majorant_verify.laws.optim.promises import Promises, Terms, radius_of, regret_bounds, terms_of
-from majorant_verify.laws.optim.walk import Walk, never_falls
+from majorant_verify.laws.optim.guarantees import Regret, checked_bound, radius_of, sizes
+from majorant_verify.laws.optim.paths import Descent, expectation, loss_cases
 from majorant_verify.oracles import bounds
-from majorant_verify.tolerance import Array, Rounded
+from majorant_verify.tolerance import Array
 
 _METHODS = cases.methods(cases.EVERY_OPTIMIZER, plain=True)
 
 
 def _descend(
-    arithmetic: Arithmetic,
-    samples: Array,
-    loss: str,
-    slopes: Array,
-    offsets: Array,
-    start: Array,
-    rates: Array,
-    comparator: Array,
-    from_end: bool,
-    **method: Any,
-) -> tuple[Descent, Promises, Terms, Array]:
+    arithmetic: Arithmetic, rates: Array, comparator: Array, from_end: bool, **case: Any
+) -> tuple[Descent, Regret, Array]:
     """The last result is how far rounding may leave each step from convexity."""
-    walk = Walk(arithmetic, start, arithmetic.given(rates), method, len(samples))
-    descent, promises = Descent(walk, ms.FiniteSum(loss, slopes, offsets), samples), Promises(walk)
-    terms = terms_of(walk, promises.steps, walk.comparator(comparator, from_end))
-    return descent, promises, terms, descent.slack(descent.thetas, abs(terms.offset.floats))
+    descent = Descent(arithmetic, arithmetic.given(rates), **case)
+    regret = Regret(descent.run, descent.run.comparator(comparator, from_end))
+    return descent, regret, descent.slack(descent.thetas, abs(regret.offset.floats))
 
 
 @st.composite
@@ -58,10 +45,9 @@ def _single_paths(draw: st.DrawFn, method: st.SearchStrategy[Case] | None) -> Ca
 )
 def convex(arithmetic: Arithmetic, path: Array, **case: Any) -> Sides:
     samples = path[None] % len(case["slopes"])
-    descent, promises, terms, slack = _descend(arithmetic, samples, **case)
-    gaps = descent.sample_losses(descent.thetas) - descent.sample_losses(terms.phi)
-    regret = (terms.steps.rate * gaps.widened(slack)).sum(-1)
-    yield from regret_bounds(promises, terms, regret, [False, True][: 1 + never_falls(case)])
+    descent, regret, slack = _descend(arithmetic, samples=samples, **case)
+    gaps = descent.sample_losses(descent.thetas) - descent.sample_losses(regret.phi)
+    yield from regret.bounded((regret.run.rates * gaps.widened(slack)).sum(-1), sizes(regret.run))
 
 
 @law(
@@ -76,15 +62,14 @@ def convex(arithmetic: Arithmetic, path: Array, **case: Any) -> Sides:
 def expected(arithmetic: Arithmetic, **case: Any) -> Sides:
     if not case["rates"].any():
         raise NotApplicable("η_{1:T} > 0")
-    samples = sample_paths(len(case["slopes"]), len(case["rates"]))
-    descent, promises, terms, slack = _descend(arithmetic, samples, **case)
-    rates, radius = terms.steps.rate, radius_of(terms.offset)
-    gaps = (descent.mean_loss(descent.thetas) - descent.mean_loss(terms.phi)).widened(slack)
-    gap = expectation((rates * gaps).sum(-1).widened(terms.rounding)) / rates.sum()
-    for trace in [False, True][: 1 + never_falls(case)]:
-        bound = expectation((yield from promises.bound("average", radius, trace)))
-        label = f"Σ η E[L(θ) − L(φ)]/η_{{1:T}} ≤ the bound with {'tr(H_T)' if trace else 'Λ_T'}"
-        yield Comparison(label, gap, "≤", bound, len(rates) >= 2, terms.ranked)
+    descent, regret, slack = _descend(arithmetic, **case)
+    run, rates, radius = descent.run, descent.run.rates, radius_of(regret.offset)
+    gaps = (descent.mean_loss(descent.thetas) - descent.mean_loss(regret.phi)).widened(slack)
+    gap = expectation((rates * gaps).sum(-1).widened(regret.rounding)) / rates.sum()
+    for size, trace in sizes(run).items():
+        bound = expectation((yield from checked_bound(run, "average", radius, trace)))
+        label = f"Σ η E[L(θ) − L(φ)]/η_{{1:T}} ≤ the bound with {size}"
+        yield Comparison(label, gap, "≤", bound, regret.telling, regret.ranked)
 
     level = (rates.sum() / len(rates) + 0 * rates).floats
     constant = yield from _with_constant_q(arithmetic, level)
@@ -93,7 +78,7 @@ def expected(arithmetic: Arithmetic, **case: Any) -> Sides:
     yield Comparison(label, constant, "≤", varying, False)
 
 
-def _with_constant_q(arithmetic: Arithmetic, rates: Array) -> Generator[Comparison, None, Rounded]:
+def _with_constant_q(arithmetic: Arithmetic, rates: Array) -> Checked:
     run, one = mj.bounds.Run(rates, np.ones(len(rates)), 1.0), arithmetic.given(1.0)
     defined = bounds.average(one, arithmetic.given(rates).stored(), one)
     return arithmetic.checked("bounds.average", lambda: mj.bounds.average(run, 1.0), defined)

@@ -7,12 +7,12 @@ import numpy as np
 from hypothesis import strategies as st
 
 from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.cases import OPTIMIZERS
 from majorant_verify.checking.catalogue import CHECKS
 from majorant_verify.checking.definition import Check
 from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.trial import Trial
 from majorant_verify.law import Case, Search, Sides, law
-from majorant_verify.laws.optim.trajectory import OPTIMIZERS
 from majorant_verify.rules.specs import RULES, chosen
 from majorant_verify.subjects import backend
 from majorant_verify.subjects.subject import Subject

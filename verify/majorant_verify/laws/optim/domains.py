@@ -9,8 +9,7 @@ import majorant as mj
 import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Case, Comparison, Search, Sides, law
-from majorant_verify.laws.svm.fits import none_of
+from majorant_verify.law import Case, Comparison, Search, Sides, law, none_of
 from majorant_verify.oracles.domains import Ball, Box
 from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import Array
@@ -76,7 +75,7 @@ def domain(
     yield Comparison("θ = the nearest point", arithmetic.given(end), "=", nearest[0].stored())
     diameter = defined.diameter(point)
     if box:
-        yield none_of(arithmetic, "elements outside the box", defined.inside(end) != end)
+        yield none_of("elements outside the box", defined.inside(end) != end)
         # Each face moves inwards to a number of the dtype.
         faces = arithmetic.given([center - size, center + size], start.dtype).stored()
         diameter = diameter.widened(faces.error.sum())

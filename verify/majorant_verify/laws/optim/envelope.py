@@ -9,53 +9,13 @@ from hypothesis import strategies as st
 import majorant as mj
 import majorant_strategies as ms
 from majorant_verify import cases
-from majorant_verify.arithmetic import Arithmetic, MalformedResult
+from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, Undecided, law
 from majorant_verify.laws.optim.preconditioners import heights, streams
-from majorant_verify.laws.optim.walk import monotone_trace
+from majorant_verify.laws.optim.sequences import envelope_of, is_ranked, monotone_trace
 from majorant_verify.oracles import convex, matrices
 from majorant_verify.subjects.backend import on_backend
-from majorant_verify.tolerance import SAFETY, Array, Rounded, for_copies, normwise, spectral_error
-
-
-def _computed(H: Array, diagonal: bool, batched: bool, streamed: bool) -> Array:
-    """A batch has other sequences on both sides of H. A stream reuses one buffer for its terms."""
-    whole = np.array([H[::-1], H, 0 * H]) if batched else H[None]
-    if not streamed:
-        return (
-            on_backend(mj.envelope)(whole, diagonal)[1]
-            if batched
-            else on_backend(mj.envelope)(H, diagonal)
-        )
-    stream, terms = on_backend(mj.EnvelopeStream)(diagonal), whole.swapaxes(0, 1) if batched else H
-    buffer, results = np.empty_like(terms[0]), []
-    for buffer[...] in terms:
-        results.append(stream.update(buffer))
-    if stream.steps != len(H):
-        raise MalformedResult(f"the stream counts {stream.steps} terms, not {len(H)}")
-    return np.array(results)[:, 1] if batched else np.array(results)
-
-
-def _envelope(
-    arithmetic: Arithmetic,
-    H: Array,
-    diagonal: bool = False,
-    batched: bool = False,
-    copies: int = 1,
-    streamed: bool = False,
-    padded: bool = False,
-) -> tuple[Rounded, Rounded]:
-    """H and its envelope, as dense matrices."""
-
-    def computed() -> Array:
-        result = _computed(cases.enlarged(H, diagonal, copies, padded), diagonal, batched, streamed)
-        one = slice(0 if padded else copies - 1, None, copies)
-        return result[:, -H.shape[-1] :] if diagonal else result[:, one, one]
-
-    defined = matrices.envelope(arithmetic.given(H, H.dtype), diagonal)
-    defined = for_copies(defined, 1 if diagonal else copies)
-    envelope = arithmetic.observe("the envelope", computed, defined)
-    return matrices.full(arithmetic.given(H), diagonal), matrices.full(envelope, diagonal)
+from majorant_verify.tolerance import SAFETY, Array, Rounded, normwise, spectral_error
 
 
 def _of_rounded(arithmetic: Arithmetic, H: Rounded) -> Rounded:
@@ -78,10 +38,10 @@ def _cases(draw: st.DrawFn, sequences: st.SearchStrategy[Case]) -> Case:
     Search(cases.padded_sequences(), share=0.08),
 )
 def dominates(arithmetic: Arithmetic, H: Array, **form: Any) -> Sides:
-    terms, envelope = _envelope(arithmetic, H, **form)
+    terms, envelope = envelope_of(arithmetic, H, **form)
     yield Comparison("Ĥ_1 = H_1", envelope[0].stored(), "=", terms[0], False)
     yield Comparison("Ĥ_t = Ĥ_tᵀ", envelope, "=", envelope.rearranged(lambda a: a.mT), False)
-    ranked = len(H) >= 3 and H.shape[-1] >= 2
+    ranked = is_ranked(H)
     for name, below in [("Ĥ_{t−1}", envelope[:-1]), ("H_t", terms[1:])]:
         above = envelope[1:]
         # The order holds if it holds along the direction in which it comes closest to failing.
@@ -98,12 +58,11 @@ def dominates(arithmetic: Arithmetic, H: Array, **form: Any) -> Sides:
     needs_solver=True,
 )
 def trace_minimal(arithmetic: Arithmetic, H: Array, **form: Any) -> Sides:
-    terms, envelope = _envelope(arithmetic, H, **form)
-    unsolved = False
+    terms, envelope = envelope_of(arithmetic, H, **form)
+    unsolved, ranked = False, is_ranked(H)
     for t in range(1, len(H)):
         if bounds := convex.least_trace_above(envelope[t - 1].exact(), terms[t]):
             trace, name = matrices.trace(envelope[t], False), f"tr(Ĥ_{t + 1})"
-            ranked = len(H) >= 3 and H.shape[-1] >= 2
             yield Comparison(f"{name} ≤ the SDP's minimum", trace, "≤", bounds.upper, ranked=ranked)
             yield Comparison(f"the SDP's minimum ≤ {name}", bounds.lower, "≤", trace)
         unsolved |= bounds is None
@@ -120,15 +79,15 @@ def trace_minimal(arithmetic: Arithmetic, H: Array, **form: Any) -> Sides:
     Search(cases.padded_sequences(), share=0.08),
 )
 def certificate(arithmetic: Arithmetic, H: Array, **form: Any) -> Sides:
-    terms, envelope = _envelope(arithmetic, H, **form)
-    previous = envelope[:-1].exact()
+    terms, envelope = envelope_of(arithmetic, H, **form)
+    previous, d = envelope[:-1].exact(), H.shape[-1]
     if len(H) >= 2:
         change = terms[1:] - previous
         values, vectors = matrices.eigenpairs(change)
-        P = Rounded((vectors * (values > 0)[:, None]) @ vectors.mT, H.shape[-1] * change.unit)
-        dual = (P * terms[1:] + (np.eye(H.shape[-1]) - P) * previous).sum(-1).sum(-1)
+        P = Rounded(np.where(values[:, None] > 0, vectors, 0) @ vectors.mT, d * change.unit)
+        dual = (P * terms[1:] + (np.eye(d) - P) * previous).sum(-1).sum(-1)
         # A computed P is exact for a matrix nearby.
-        dual = dual.widened(H.shape[-1] * spectral_error(change))
+        dual = dual.widened(d * spectral_error(change))
         yield Comparison("tr(Ĥ_t) = the dual value", matrices.trace(envelope[1:], False), "=", dual)
 
 
@@ -139,7 +98,7 @@ def certificate(arithmetic: Arithmetic, H: Array, **form: Any) -> Sides:
     Search(_cases(cases.any_sequences()).map(lambda case: case | {"twice": True}), share=0.4),
 )
 def fixed(arithmetic: Arithmetic, H: Array, twice: bool = False, **form: Any) -> Sides:
-    terms, envelope = _envelope(arithmetic, H, **form)
+    terms, envelope = envelope_of(arithmetic, H, **form)
     if twice:
         again = _of_rounded(arithmetic, envelope.computed_in(H.dtype))
         yield Comparison("the envelope of Ĥ = Ĥ", again, "=", envelope, len(H) >= 2)
@@ -164,7 +123,7 @@ def diagonal(arithmetic: Arithmetic, **case: Any) -> Sides:
     peaks = matrices.full(arithmetic.given(np.maximum.accumulate(H)), True)
     dense = case | {"H": matrices.full(arithmetic.given(H), True).floats.astype(H.dtype)}
     for name, form in [("diagonal", case), ("dense", dense | {"diagonal": False})]:
-        _, envelope = _envelope(arithmetic, **form)
+        _, envelope = envelope_of(arithmetic, **form)
         yield Comparison(f"the {name} envelope = the maximum", envelope, "=", peaks, len(H) >= 2)
 
 
@@ -172,12 +131,12 @@ def _of_an_optimizer(
     arithmetic: Arithmetic, gradients: Array, optimizer: str, options: dict[str, Any]
 ) -> Sides:
     plain = {key: value for key, value in options.items() if key != "monotone"}
-    walk, H = yield from heights(arithmetic, gradients, optimizer=optimizer, options=plain)
+    run, H = yield from heights(arithmetic, gradients, optimizer=optimizer, options=plain)
     twin = ("amsgrad", plain) if optimizer == "adam" else (optimizer, plain | {"monotone": True})
     _, raised = yield from heights(arithmetic, gradients, optimizer=twin[0], options=twin[1])
-    envelope = _of_rounded(arithmetic, matrices.full(H, walk.diagonal))
+    envelope = _of_rounded(arithmetic, matrices.full(H, run.diagonal))
     label = f"H_t with the envelope = the envelope of {optimizer}'s H_t"
-    yield Comparison(label, matrices.full(raised, walk.diagonal), "=", envelope, len(H) >= 2)
+    yield Comparison(label, matrices.full(raised, run.diagonal), "=", envelope, len(H) >= 2)
 
 
 @st.composite
@@ -196,7 +155,7 @@ def _with_shift(draw: st.DrawFn) -> Case:
 def equivariance(
     arithmetic: Arithmetic, H: Array, diagonal: bool, Q: Array, factor: float, shift: Array
 ) -> Sides:
-    terms, envelope = _envelope(arithmetic, H, diagonal)
+    terms, envelope = envelope_of(arithmetic, H, diagonal)
     terms, telling = terms.computed_in(H.dtype), len(H) >= 2
     turned = _of_rounded(arithmetic, matrices.rotated(terms, Q, factor))
     expected = matrices.rotated(envelope, Q, factor)

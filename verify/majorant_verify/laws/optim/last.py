@@ -1,6 +1,7 @@
 """The last iterate, with expectations taken exactly over every sample path."""
 
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
@@ -9,34 +10,67 @@ import majorant as mj
 import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
+from majorant_verify.law import Case, Checked, Comparison, NotApplicable, Search, Sides, law
 from majorant_verify.laws.optim import paths
-from majorant_verify.laws.optim.paths import Descent, expectation, loss_cases, sample_paths
-from majorant_verify.laws.optim.promises import Checked, Promises, radius_of, terms_of
-from majorant_verify.laws.optim.walk import Walk, domain_of, library_domain, never_falls
+from majorant_verify.laws.optim.guarantees import Regret, checked_bound, confined, radius_of, sizes
+from majorant_verify.laws.optim.paths import Descent, expectation, loss_cases
+from majorant_verify.laws.optim.trajectory import library_domain
 from majorant_verify.oracles import bounds
+from majorant_verify.oracles.domains import domain_of
 from majorant_verify.tolerance import Array, Rounded, stack
 
 _PLAIN = cases.methods(cases.EVERY_OPTIMIZER, plain=True)
 _ANY = cases.methods(cases.EVERY_OPTIMIZER)
 
 
-class _Run(NamedTuple):
-    """Paths are the first axis, and time the second."""
+class _Coupled(Descent):
+    """θ steps at the rates and ψ at the weights. With `last_iterate`, only ψ does."""
 
-    descent: Descent
-    promises: Promises
-    weights: Rounded
-    psi: Rounded
-    phi: Rounded
+    def __init__(
+        self,
+        arithmetic: Arithmetic,
+        start: Array,
+        comparator: Array,
+        weights: Array | None = None,
+        rates: Array | None = None,
+        from_end: bool = False,
+        **case: Any,
+    ) -> None:
+        if weights is None:
+            assert rates is not None
+            eta, convert = (
+                arithmetic.given(rates),
+                partial(mj.schedules.weights_from_rates, rates[:-1]),
+            )
+            w = arithmetic.observe("the weights", convert, bounds.weights_from_rates(eta[:-1]))
+        else:
+            w, convert = (
+                arithmetic.given(weights),
+                partial(mj.schedules.rates_from_weights, weights),
+            )
+            eta = arithmetic.observe("the rates", convert, bounds.rates_from_weights(w))
+        if domain := domain_of(case):
+            start = domain.inside(start).astype(start.dtype)
+        super().__init__(arithmetic, w if case.get("last_iterate") else eta, start=start, **case)
+        run, psi = self.run, [self.run.steps[0].before]
+        for t, step in enumerate(run.steps):
+            psi.append(
+                step.after.exact() if run.last_iterate else psi[-1] - w[t] * run.scaled[:, t]
+            )
+        self.w, self.psi = w, stack(psi[:-1], axis=1)
+        self.phi = run.comparator(comparator, from_end, psi[-1])
 
-    @property
+    @cached_property
     def gaps(self) -> Rounded:
-        return self.descent.last_gap(self.phi, self.psi - self.phi)
+        return self.last_gap(self.phi, self.psi - self.phi)
 
-    @property
+    @cached_property
     def radius(self) -> Rounded:
         return radius_of(self.psi - self.phi)
+
+    def bound(self, name: str, radius: Rounded, trace: bool = False) -> Checked:
+        w = self.w if name == "last_implicit" else None
+        return checked_bound(self.run, name, radius, trace, w)
 
     def compared(self, label: str, gaps: Rounded, each_bound: Rounded) -> Comparison:
         _, steps, d = self.psi.shape
@@ -44,58 +78,18 @@ class _Run(NamedTuple):
         label = f"E[L(θ_T) − L(φ)] ≤ {label}"
         return Comparison(label, gap, "≤", bound, steps >= 2, steps >= 3 and d >= 2)
 
-    def bounded(self, name: str, method: dict[str, Any], gaps: Rounded) -> Checked:
+    def bounded(self, name: str, gaps: Rounded) -> Checked:
         """Returns the bound with Λ_T."""
-        bound = yield from self.promises.bound(name, self.radius)
-        yield self.compared(f"E[{name} with Λ_T]", gaps, bound)
-        if never_falls(method):
-            by_trace = yield from self.promises.bound(name, self.radius, trace=True)
-            yield self.compared(f"E[{name} with tr(H_T)]", gaps, by_trace)
-        return bound
-
-
-def _run(
-    arithmetic: Arithmetic,
-    loss: str,
-    slopes: Array,
-    offsets: Array,
-    start: Array,
-    comparator: Array,
-    weights: Array | None = None,
-    rates: Array | None = None,
-    from_end: bool = False,
-    led: bool = False,
-    **method: Any,
-) -> _Run:
-    """θ steps at the rates and ψ at the weights. If `led`, only ψ does, and θ follows it."""
-    if weights is None:
-        assert rates is not None
-        eta = arithmetic.given(rates)
-        defined = bounds.weights_from_rates(eta[:-1])
-        w = arithmetic.observe(
-            "the weights", lambda: mj.schedules.weights_from_rates(rates[:-1]), defined
-        )
-    else:
-        w = arithmetic.given(weights)
-        defined = bounds.rates_from_weights(w)
-        eta = arithmetic.observe(
-            "the rates", lambda: mj.schedules.rates_from_weights(weights), defined
-        )
-    samples, domain = sample_paths(len(slopes), len(w)), domain_of(method)
-    start = domain.inside(start).astype(start.dtype) if domain else start
-    walk = Walk(arithmetic, start, w if led else eta, method, len(samples), last_iterate=led)
-    descent = Descent(walk, ms.FiniteSum(loss, slopes, offsets), samples, led)
-
-    psi = [walk.steps[0].before]
-    for t, step in enumerate(walk.steps):
-        psi.append(step.after.exact() if led else psi[-1] - w[t] * step.scaled)
-    phi = walk.comparator(comparator, from_end, psi[-1])
-    return _Run(descent, Promises(walk, w, led), w, stack(psi[:-1], axis=1), phi)
+        found = []
+        for size, trace in sizes(self.run).items():
+            found.append((yield from self.bound(name, self.radius, trace)))
+            yield self.compared(f"E[{name} with {size}]", gaps, found[-1])
+        return found[0]
 
 
 @st.composite
 def _either_form(draw: st.DrawFn, method: st.SearchStrategy[Case]) -> Case:
-    return draw(loss_cases(method, "weights")) | {"led": draw(st.booleans())}
+    return draw(loss_cases(method, "weights")) | {"last_iterate": draw(st.booleans())}
 
 
 @law(
@@ -107,7 +101,8 @@ def _either_form(draw: st.DrawFn, method: st.SearchStrategy[Case]) -> Case:
     hypotheses="w_t > 0, ψ_1 = θ_1 and ψ_{t+1} = ψ_t − w_t H_t⁻¹g_t.",
 )
 def coupling(arithmetic: Arithmetic, **case: Any) -> Sides:
-    descent, _, w, psi, _ = _run(arithmetic, **case)
+    descent = _Coupled(arithmetic, **case)
+    w, psi = descent.w, descent.psi
     for t in range(len(w)):
         mixed = (w[t:].sum() * psi[:, t] + (w[:t, None] * psi[:, :t]).sum(1)) / w.sum()
         label = f"θ_{t + 1} = its mixture of the ψ's"
@@ -125,16 +120,16 @@ def coupling(arithmetic: Arithmetic, **case: Any) -> Sides:
     steered=True,
 )
 def core(arithmetic: Arithmetic, **case: Any) -> Sides:
-    descent, _, w, psi, phi = run = _run(arithmetic, **case)
-    led = case.get("led", False)
-    if not led:
+    descent = _Coupled(arithmetic, **case)
+    w, psi, phi = descent.w, descent.psi, descent.phi
+    if not descent.run.last_iterate:
         theta, leads = descent.thetas, [psi[:, 0]]
         for t in range(1, len(w)):
             leads.append(leads[-1] + w.sum() / w[t:].sum() * (theta[:, t] - theta[:, t - 1]))
         psi = stack(leads, axis=1)
     linear = (w * (descent.grads * (psi - phi)).sum(-1)).sum(-1) / w.sum()
-    gaps = descent.last_gap(phi, psi - phi, drifting=led)
-    yield run.compared("Σ w E[g·(ψ − φ)]/w_{1:T}", gaps, linear)
+    gaps = descent.last_gap(phi, psi - phi, drifting=descent.run.last_iterate)
+    yield descent.compared("Σ w E[g·(ψ − φ)]/w_{1:T}", gaps, linear)
 
 
 @st.composite
@@ -159,8 +154,8 @@ def _far_from_the_kink(draw: st.DrawFn) -> Case:
     steered=True,
 )
 def implicit(arithmetic: Arithmetic, **case: Any) -> Sides:
-    run = _run(arithmetic, **case)
-    yield from run.bounded("last_implicit", case, run.gaps)
+    descent = _Coupled(arithmetic, **case)
+    yield from descent.bounded("last_implicit", descent.gaps)
 
 
 @law(
@@ -176,9 +171,9 @@ def implicit(arithmetic: Arithmetic, **case: Any) -> Sides:
 def explicit(arithmetic: Arithmetic, **case: Any) -> Sides:
     if len(case["rates"]) < 2:
         raise NotApplicable("T ≥ 2")
-    run = _run(arithmetic, **case)
-    looser = yield from run.bounded("last_explicit", case, run.gaps)
-    tighter = yield from run.promises.bound("last_implicit", run.radius)
+    descent = _Coupled(arithmetic, **case)
+    looser = yield from descent.bounded("last_explicit", descent.gaps)
+    tighter = yield from descent.bound("last_implicit", descent.radius)
     yield Comparison("the implicit bound ≤ the explicit one", tighter, "≤", looser, False)
 
 
@@ -191,25 +186,20 @@ def explicit(arithmetic: Arithmetic, **case: Any) -> Sides:
     hypotheses=f"θ_1 and φ in the set, w_t > 0, {paths.HYPOTHESES}",
 )
 def projected(arithmetic: Arithmetic, **case: Any) -> Sides:
-    run = _run(arithmetic, led=True, **case)
-    walk, domain = run.descent.walk, run.descent.walk.domain
+    descent = _Coupled(arithmetic, last_iterate=True, **case)
+    run, domain = descent.run, descent.run.domain
     assert domain is not None
-    theta = run.descent.thetas if walk.name else run.descent.drifted
-    excess = domain.excess(theta.computed_in(walk.dtype).stored())
-    yield Comparison("how far θ is outside the set ≤ 0", excess, "≤", 0 * excess, False)
-    steps = run.promises.steps
-    yield Comparison("ψ = the nearest point", steps.after.exact(), "=", steps.expected, False)
+    yield from confined(run, descent.thetas if run.name else descent.drifted)
     diameter = yield from arithmetic.checked(
         "the diameter",
         lambda: library_domain(domain).diameter(case["start"]),
-        domain.diameter(theta),
+        domain.diameter(descent.psi),
     )
-    stored = radius_of(run.psi.computed_in(walk.dtype).stored() - run.phi)
+    stored = radius_of(descent.psi.computed_in(run.dtype).stored() - descent.phi)
     yield Comparison("max ‖ψ_t − φ‖ ≤ the diameter", stored, "≤", diameter, False)
     # That makes the bound at the measured radius the stronger claim.
-    terms = terms_of(walk, steps, run.phi)
-    gaps = run.gaps.widened(terms.rounding / run.weights.floats.sum())
-    yield from run.bounded("last_implicit", case, gaps)
+    rounding = Regret(run, descent.phi).rounding / descent.w.floats.sum()
+    yield from descent.bounded("last_implicit", descent.gaps.widened(rounding))
 
 
 @st.composite
@@ -238,9 +228,9 @@ def _small_cases(draw: st.DrawFn, schedule: str, samples: int, fewest_steps: int
     Search(_small_cases("weights", samples=1, fewest_steps=2)),
 )
 def radius_of_theta(arithmetic: Arithmetic, **case: Any) -> Sides:
-    run = _run(arithmetic, **case)
-    bound = yield from run.promises.bound("last_implicit", radius_of(run.descent.drifted - run.phi))
-    yield run.compared("the implicit bound with R measured on θ", run.gaps, bound)
+    descent = _Coupled(arithmetic, **case)
+    bound = yield from descent.bound("last_implicit", radius_of(descent.drifted - descent.phi))
+    yield descent.compared("the implicit bound with R measured on θ", descent.gaps, bound)
 
 
 @law(
@@ -249,9 +239,9 @@ def radius_of_theta(arithmetic: Arithmetic, **case: Any) -> Sides:
     Search(_small_cases("weights", samples=2, fewest_steps=1)),
 )
 def last_pathwise(arithmetic: Arithmetic, **case: Any) -> Sides:
-    run = _run(arithmetic, **case)
-    bound = yield from run.promises.bound("last_implicit", run.radius)
-    yield Comparison("L(θ_T) − L(φ) ≤ the implicit bound, on each path", run.gaps, "≤", bound)
+    descent = _Coupled(arithmetic, **case)
+    bound = yield from descent.bound("last_implicit", descent.radius)
+    yield Comparison("L(θ_T) − L(φ) ≤ the implicit bound, on each path", descent.gaps, "≤", bound)
 
 
 @law(
@@ -262,10 +252,8 @@ def last_pathwise(arithmetic: Arithmetic, **case: Any) -> Sides:
 def last_rate_counted(arithmetic: Arithmetic, **case: Any) -> Sides:
     if len(case["rates"]) < 2:
         raise NotApplicable("T ≥ 2")
-    run = _run(arithmetic, **case)
-    walk, steps = run.descent.walk, run.promises.steps
-    size = yield from arithmetic.checked(
-        "Λ_T", lambda: walk.library_variation(steps.H), walk.variation(steps.H)
-    )
-    bound = bounds.last_explicit(run.radius * run.radius * size, steps.rate, steps.q)
-    yield run.compared("the explicit bound with η_T counted", run.gaps, bound)
+    descent = _Coupled(arithmetic, **case)
+    run, radius = descent.run, descent.radius
+    size = yield from arithmetic.checked("Λ_T", run.library_variation, run.variation)
+    bound = bounds.last_explicit(radius * radius * size, run.rates, run.q)
+    yield descent.compared("the explicit bound with η_T counted", descent.gaps, bound)

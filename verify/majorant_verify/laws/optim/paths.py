@@ -1,6 +1,7 @@
 """Every sample path of a finite sum, so that an expectation is an exact mean."""
 
 import itertools
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ from hypothesis import strategies as st
 
 import majorant_strategies as ms
 from majorant_verify import cases
+from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, NotApplicable
-from majorant_verify.laws.optim.trajectory import IN_RANGE
-from majorant_verify.laws.optim.walk import DENSE, Walk
+from majorant_verify.laws.optim.trajectory import IN_RANGE, Trajectory
 from majorant_verify.oracles import losses
 from majorant_verify.tolerance import Array, Rounded, lengths, stack
 
@@ -25,34 +26,44 @@ _LONGEST = {1: 12, 2: 9, 3: 6, 4: 5}
 _LONGEST_COSTLY = {1: 12, 2: 5, 3: 3, 4: 3}
 
 
-def sample_paths(samples: int, steps: int) -> Array:
-    return np.array(list(itertools.product(range(samples), repeat=steps)))
-
-
 class Descent:
-    """A walk along the subgradients of a loss, for these paths of samples.
+    """A run along the subgradients of a loss, for these paths of samples, or else for all.
 
-    With `followed` the walk is that of ψ, and θ follows it as in `mj.LastIterate`.
+    With `last_iterate` the run is that of ψ, and θ follows it as in `mj.LastIterate`.
     """
 
     def __init__(
-        self, walk: Walk, loss: ms.FiniteSum, samples: Array, followed: bool = False
+        self,
+        arithmetic: Arithmetic,
+        rates: Rounded,
+        loss: str,
+        slopes: Array,
+        offsets: Array,
+        start: Array,
+        samples: Array | None = None,
+        last_iterate: bool = False,
+        **method: Any,
     ) -> None:
-        self.walk, self._loss, self._samples = walk, loss, samples
-        theta, points, grads = walk.theta, [], []
+        if samples is None:
+            samples = np.array(list(itertools.product(range(len(slopes)), repeat=len(rates))))
+        self._loss, self._samples = ms.FiniteSum(loss, slopes, offsets), samples
+        self.run = run = Trajectory(
+            arithmetic, start, rates, method, samples, last_iterate=last_iterate, record=True
+        )
+        theta, points, grads = run.theta, [], []
         for t, sample in enumerate(samples.T):
-            g = loss.subgradient(theta.floats, sample).astype(walk.dtype)
-            if (step := walk.step(g, sample)) is None:
+            g = self._loss.subgradient(theta.floats, sample).astype(run.dtype)
+            if (step := run.step(g)) is None:
                 raise NotApplicable(IN_RANGE)
             points.append(theta)
-            grads.append(walk.arithmetic.given(g))
-            if followed:
+            grads.append(g)
+            if last_iterate:
                 theta = self._follow(theta, step.after.exact() - step.before, t)
             else:
                 theta = step.after.widened(theta.error)
         self.drifted = stack(points, axis=1)
         """θ_1..θ_T, with how far rounding may have taken each from where exact steps lead."""
-        self.thetas, self.grads = self.drifted.exact(), stack(grads, axis=1)
+        self.thetas, self.grads = self.drifted.exact(), arithmetic.given(np.stack(grads, 1))
 
     def sample_losses(self, points: Rounded) -> Rounded:
         """L(x_t, ·) at one point for each path and step."""
@@ -76,7 +87,7 @@ class Descent:
         slopes, offsets = self._loss.slopes[self._samples], self._loss.offsets[self._samples]
         scores = losses.scores(thetas, slopes, offsets)
         pulls = abs(scores).maximum(1)[..., None] * abs(slopes)
-        steepest = pulls.computed_in(self.walk.dtype).exact().sum(-2)
+        steepest = pulls.computed_in(self.run.dtype).exact().sum(-2)
         misplaced = losses.loss(self._loss.kind, scores).error
         misplaced = misplaced + (steepest.floats * thetas.error).sum(-1)
         return np.asarray(2 * (misplaced + (steepest.error * distances).sum(-1)))
@@ -93,15 +104,16 @@ class Descent:
         return gaps.widened(slack)
 
     def _follow(self, theta: Rounded, move: Rounded, t: int) -> Rounded:
-        walk, w = self.walk, self.walk.rates
-        share = (w[t + 1 :].sum() / w.sum()).computed_in(walk.dtype).stored()
-        expected = theta.computed_in(walk.dtype) + share * move.computed_in(walk.dtype).stored()
-        if walk.domain is not None:  # Pulling θ back from a rounding outside mixes its coordinates.
-            size = lengths(expected.floats) + float(walk.domain.diameter(theta).floats)
+        run, w = self.run, self.run.schedule
+        share = (w[t + 1 :].sum() / w.sum()).computed_in(run.dtype).stored()
+        expected = theta.computed_in(run.dtype) + share * move.computed_in(run.dtype).stored()
+        if run.domain is not None:  # Pulling θ back from a rounding outside mixes its coordinates.
+            size = lengths(expected.floats) + float(run.domain.diameter(theta).floats)
             expected = expected.widened((theta.shape[-1] * expected.unit * size)[:, None])
-        if walk.name is None:
+        if run.name is None:
             return expected
-        return walk.arithmetic.observe(f"θ_{t + 2}", walk.followers.copy, expected)
+        held = partial(run.tensors.furthest, run.tensors.params, expected.floats)
+        return run.arithmetic.observe(f"θ_{t + 2}", held, expected)
 
 
 def expectation(each_path: Rounded) -> Rounded:
@@ -126,7 +138,7 @@ def loss_cases(
     # One sample makes the run deterministic, where the bounds come closest to equality.
     loss = draw(ms.convex_losses(4 if wide else st.integers(1, 3), st.just(1) | st.integers(1, 4)))
     n, _, d = loss.slopes.shape
-    costly = projected or case.get("optimizer") in DENSE
+    costly = projected or case.get("optimizer") in cases.DENSE
     steps = draw(st.integers(fewest_steps, (_LONGEST_COSTLY if costly else _LONGEST)[n]))
     dtype = np.float64 if method is None else draw(cases.DTYPES)
     if method is None:
@@ -143,7 +155,7 @@ def loss_cases(
             "slopes": loss.slopes,
             "offsets": loss.offsets,
             "start": draw(ms.real_arrays(d, dtype=dtype)),
-            "comparator": draw(ms.real_arrays(d)) if draw(st.booleans()) else np.zeros(d),
+            "comparator": draw(cases.or_zero(d)),
             "from_end": draw(st.booleans()),
             schedule.removeprefix("any "): draw(numbers(steps)) * draw(cases.SHRINKAGES),
         }

@@ -1,7 +1,6 @@
 """What is special about the H_t of AdaGrad, RMSProp, Shampoo and AMSGrad."""
 
 from collections.abc import Generator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,31 +10,43 @@ import majorant as mj
 import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, Undecided, law
-from majorant_verify.laws.optim.trajectory import IN_RANGE
-from majorant_verify.laws.optim.walk import Walk
+from majorant_verify.law import (
+    Case,
+    Checked,
+    Comparison,
+    NotApplicable,
+    Search,
+    Sides,
+    Undecided,
+    law,
+)
+from majorant_verify.laws.optim.sequences import is_ranked
+from majorant_verify.laws.optim.tensors import Tensors
+from majorant_verify.laws.optim.trajectory import IN_RANGE, Trajectory
 from majorant_verify.oracles import convex, matrices
-from majorant_verify.oracles.dense import DenseReference
 from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import SAFETY, Array, Rounded, stack
 
 
 def heights(
     arithmetic: Arithmetic, gradients: Array, **method: Any
-) -> Generator[Comparison, None, tuple[Walk, Rounded]]:
-    """Compare each H_t of an optimizer with its definition. Return the walk, and H_1..H_T."""
+) -> Generator[Comparison, None, tuple[Trajectory, Rounded]]:
+    """Compare each H_t of an optimizer with its definition. Return the run, and H_1..H_T."""
     start, rates = np.zeros_like(gradients[0]), arithmetic.given(np.zeros(len(gradients)))
-    walk, terms = Walk(arithmetic, start, rates, method), []
+    run, terms = Trajectory(arithmetic, start, rates, method, record=True), []
+    for step in run.along(gradients):
+        terms.append((yield from _checked_H(run, step.number)))
+    if len(terms) < len(gradients):
+        raise NotApplicable(IN_RANGE)
+    return run, stack(terms)
 
+
+def _checked_H(run: Trajectory, t: int) -> Checked:
     def computed() -> Array:
-        H: Array = walk.subjects[0].preconditioners()[0]
-        return H.ravel() if walk.diagonal else H
+        H: Array = run.subject.preconditioners()[0]
+        return H.ravel() if run.diagonal else H
 
-    for t, grad in enumerate(gradients, 1):
-        if (step := walk.step(grad[None])) is None:
-            raise NotApplicable(IN_RANGE)
-        terms.append((yield from arithmetic.checked(f"H_{t}", computed, step.H[0])))
-    return walk, stack(terms)
+    return run.arithmetic.checked(f"H_{t}", computed, run.latest_H)
 
 
 def rising(H: Rounded, diagonal: bool) -> Comparison:
@@ -60,25 +71,23 @@ def streams(draw: st.DrawFn, methods: st.SearchStrategy[Case]) -> Case:
     hypotheses="ε > 0.",
 )
 def adagrad(arithmetic: Arithmetic, gradients: Array, **method: Any) -> Sides:
-    walk, H = yield from heights(arithmetic, gradients, **method)
-    yield rising(H, walk.diagonal)
-    (count, d), g, steps = gradients.shape, arithmetic.given(gradients), walk.stacked()
+    run, H = yield from heights(arithmetic, gradients, **method)
+    yield rising(H, run.diagonal)
+    (count, d), g = gradients.shape, arithmetic.given(gradients)
 
-    def observed(name: str, defined: Rounded) -> Generator[Comparison, None, Rounded]:
-        return arithmetic.checked(
-            name, lambda: np.sum(getattr(walk.subjects[0].run, name)), defined
-        )
+    def observed(name: str, defined: Rounded) -> Checked:
+        return arithmetic.checked(name, lambda: np.sum(getattr(run.subject.run, name)), defined)
 
-    size = yield from observed("variation", walk.variation(steps.H)[0])
-    trace = yield from observed("trace", matrices.trace(steps.H[0, -1], walk.diagonal))
-    q = yield from observed("q", steps.q.sum())
+    size = yield from observed("variation", run.variation[0])
+    trace = yield from observed("trace", matrices.trace(run.latest_H, run.diagonal))
+    q = yield from observed("q", run.q.sum())
     ceiling = (d * (g * g).sum()).sqrt() + d * arithmetic.given(method["options"]["eps"])
     for label, left, right in [
         ("Λ_T ≤ tr(H_T)", size, trace),
         ("tr(H_T) ≤ √(d·Σ‖g‖²) + dε", trace, ceiling),
         ("Σ q ≤ 2 tr(H_T)", q, 2 * trace),
     ]:
-        yield Comparison(label, left, "≤", right, count >= 2, count >= 3 and d >= 2)
+        yield Comparison(label, left, "≤", right, count >= 2, is_ranked(gradients))
 
 
 @st.composite
@@ -98,7 +107,7 @@ def _full_rank(draw: st.DrawFn) -> Case:
     needs_solver=True,
 )
 def adagrad_optimal(arithmetic: Arithmetic, gradients: Array) -> Sides:
-    (count, d), G, eps = gradients.shape, arithmetic.given(gradients), 1e-20
+    d, G, eps = gradients.shape[1], arithmetic.given(gradients), 1e-20
     options = {"eps": eps, "weight_decay": 0.0}
     _, H = yield from heights(arithmetic, gradients, optimizer="full-adagrad", options=options)
     root = H[-1] - eps * np.eye(d)
@@ -110,7 +119,7 @@ def adagrad_optimal(arithmetic: Arithmetic, gradients: Array) -> Sides:
     yield Comparison("tr(H) + tr(ΣH⁻¹) = 2 tr(H)", cost, "=", 2 * trace)
     if (solved := convex.least_adagrad_cost(G)) is None:
         raise Undecided("the SDP solver's bounds are too far apart")
-    ranked = count >= 3 and d >= 2
+    ranked = is_ranked(gradients)
     yield Comparison("tr(H) + tr(ΣH⁻¹) ≤ the SDP's minimum", cost, "≤", solved.upper, ranked=ranked)
     yield Comparison("the SDP's minimum ≤ tr(H) + tr(ΣH⁻¹)", solved.lower, "≤", cost)
 
@@ -182,34 +191,26 @@ def _matrix_streams(draw: st.DrawFn) -> Case:
     hypotheses="ε > 0, L_t = εI + Σ G_s G_sᵀ, M_t = εI + Σ G_sᵀG_s, and g is G flattened by rows.",
 )
 def shampoo(arithmetic: Arithmetic, eps: float, **case: Array) -> Sides:
-    grads = case["matrices"]
-    reference = DenseReference("shampoo", {"eps": eps, "weight_decay": 0.0}, *grads.shape[1:])
-    theta, terms = np.zeros_like(grads[0]), []
-    optimizer = on_backend(mj.Shampoo)(theta, 1.0, eps=eps, track=True)
-    zero = arithmetic.given(theta.reshape(1, -1), theta.dtype)
-
-    def step_from_zero(grad: Array) -> Array:
-        theta[...] = 0
-        optimizer.step(grad)
-        return np.ravel(theta)
-
-    for t, grad in enumerate(grads, 1):
-        g = arithmetic.given(grad.ravel())
-        move = reference.step(zero, g[None], arithmetic.given(1.0))
-        x = yield from arithmetic.checked(f"step {t}", partial(step_from_zero, grad), move.theta[0])
-        H = yield from arithmetic.checked(
-            f"H_{t}", lambda: optimizer.preconditioners()[0], move.H[0]
-        )
-        yield Comparison(f"H_{t}·step = g_{t}", -matrices.apply(H, x, False), "=", g)
-        terms.append(H)
+    grads, method = (
+        case["matrices"],
+        {"optimizer": "shampoo", "options": {"eps": eps, "weight_decay": 0.0}},
+    )
+    start, rates, terms = np.zeros_like(grads[0]).ravel(), arithmetic.given(np.ones(len(grads))), []
+    tensors = Tensors.cut(start, [grads.shape[1:]])
+    run = Trajectory(arithmetic, start, rates, method, tensors=tensors, block_size=None)
+    for (t, zero, x, _), grad in zip(run.along(grads), grads, strict=False):
+        yield run.steps[-1].compared()
+        terms.append((yield from _checked_H(run, t)))
+        pulled = -matrices.apply(terms[-1], x[0], False)
+        yield Comparison(f"H_{t}·step = g_{t}", pulled, "=", arithmetic.given(grad.ravel()))
+        run.move_to(zero)
     H = stack(terms)
     yield rising(H, False)
     trace = yield from arithmetic.checked(
-        "the tracked tr(H_T)", lambda: optimizer.variation, matrices.trace(H[-1], False)
+        "the tracked tr(H_T)", lambda: run.subject.variation, matrices.trace(H[-1], False)
     )
-    ranked = len(grads) >= 3 and theta.size >= 2
     size = matrices.positive_variation(H, False)
-    yield Comparison("Λ_T ≤ tr(H_T)", size, "≤", trace, len(grads) >= 2, ranked)
+    yield Comparison("Λ_T ≤ tr(H_T)", size, "≤", trace, len(H) >= 2, is_ranked(H))
 
 
 @st.composite

@@ -11,43 +11,31 @@ import majorant as mj
 import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Case, Comparison, Search, Sides, law
-from majorant_verify.laws.optim.trajectory import OPTIMIZERS
-from majorant_verify.laws.optim.walk import DENSE, never_falls
-from majorant_verify.laws.svm.fits import none_of
-from majorant_verify.subjects.backend import on_backend
+from majorant_verify.law import Case, Comparison, Search, Sides, law, none_of
+from majorant_verify.laws.optim.sequences import never_falls
+from majorant_verify.laws.optim.trajectory import built
 from majorant_verify.tolerance import Array
+
+_SELDOM = st.sampled_from([False, False, True])
 
 
 @st.composite
 def _runs(draw: st.DrawFn, widths: st.SearchStrategy[int]) -> Case:
     case = draw(cases.methods(cases.EVERY_OPTIMIZER, plain=draw(st.booleans())))
     case["options"].pop("columns", None)
-    steps, led = draw(st.sampled_from([3, 2, 1])), draw(st.sampled_from([False, False, True]))
-    rates = st.sampled_from([0.5, 0.125] if led else [0.5, 0.125, 0.0])
+    steps, last = draw(st.sampled_from([3, 2, 1])), draw(_SELDOM)
+    rates = st.sampled_from([0.5, 0.125] if last else [0.5, 0.125, 0.0])
     return case | {
         "gradients": draw(ms.real_arrays(steps, 2))[:, : draw(widths)].copy(),
         "rates": np.array([draw(rates) for _ in range(steps)]),
-        "led": led,
-        "projected": draw(st.sampled_from([False, False, True])),
+        "last_iterate": last,
+        "projected": draw(_SELDOM),
     }
 
 
-def _subject(
-    theta: Array,
-    optimizer: str,
-    options: dict[str, Any],
-    rates: Array,
-    led: bool,
-    projected: bool,
-) -> Any:
-    """If `led`, it is a `LastIterate`, and the rates are its weights."""
-    preset, domain = (OPTIMIZERS | DENSE)[optimizer], mj.Ball(0.25) if projected else None
-    if led:
-        return on_backend(mj.LastIterate)(
-            preset, theta, rates, domain=domain, record=True, **options
-        )
-    return on_backend(preset)(theta, rates, domain=domain, record=True, **options)
+def _subject(theta: Array, options: Case, rates: Array, projected: bool, **method: Any) -> Any:
+    domain = mj.Ball(0.25) if projected else None
+    return built(params=theta, lr=rates, domain=domain, record=True, **method, **options)
 
 
 @law(
@@ -65,7 +53,7 @@ def resume(arithmetic: Arithmetic, gradients: Array, **method: Any) -> Sides:
         inner = getattr(whole, "optimizer", whole)
         totals = [inner.variation, inner.trace, inner.energy]
         totals += [] if whole.run.momentum is None else [whole.run.momentum.variation]
-        return none_of(arithmetic, "the totals of nothing", np.abs(totals))
+        return none_of("the totals of nothing", np.abs(totals))
 
     yield idle()
     for gradient in gradients:
@@ -77,9 +65,9 @@ def resume(arithmetic: Arithmetic, gradients: Array, **method: Any) -> Sides:
         yield Comparison("θ is the same", arithmetic.given(resumed), "=", arithmetic.given(theta))
     one, other = whole.state_dict(), piece.state_dict()
     differing = [not np.array_equal(one[key], other[key]) for key in one]
-    yield none_of(arithmetic, "parts of the state that differ", differing)
-    yield none_of(arithmetic, "steps that are not counted", len(gradients) - one["steps"])
-    yield none_of(arithmetic, "formats other than 1", one["format"] != 1)
+    yield none_of("parts of the state that differ", differing)
+    yield none_of("steps that are not counted", len(gradients) - one["steps"])
+    yield none_of("formats other than 1", one["format"] != 1)
     if not len(theta):
         yield idle()
 
@@ -95,19 +83,20 @@ def scope(arithmetic: Arithmetic, gradients: Array, **method: Any) -> Sides:
     subject = _subject(np.zeros(gradients.shape[1]), **method)
     for gradient in gradients:
         subject.step(gradient)
-    options, rates, led, projected = (method[k] for k in ("options", "rates", "led", "projected"))
-    rates = mj.schedules.rates_from_weights(rates) if led else rates
+    options, rates = method["options"], method["rates"]
+    last, projected = method["last_iterate"], method["projected"]
+    rates = mj.schedules.rates_from_weights(rates) if last else rates
     decays, run = options["weight_decay"] > 0, subject.run
     plain = not decays and not options.get("betas", [options.get("momentum")])[0]
     decoupled = decays and method["optimizer"] == "adamw"
     has_momentum = "betas" in options or options.get("momentum")
     has_weights = len(rates) >= 2 and rates[:-1].all()
     covered = {
-        "regret": not decoupled and not (projected and led),
-        "average": plain and rates.any() and not (projected and led),
-        "last_implicit": plain and (led or (has_weights and not projected)),
+        "regret": not decoupled and not (projected and last),
+        "average": plain and rates.any() and not (projected and last),
+        "last_implicit": plain and (last or (has_weights and not projected)),
         "last_explicit": plain and has_weights and not projected,
-        "momentum": has_momentum and rates.all() and not (decays or projected or led),
+        "momentum": has_momentum and rates.all() and not (decays or projected or last),
     }
 
     def verdict(label: str, due: object, bound: Callable[..., object], **more: Any) -> Comparison:
@@ -123,7 +112,7 @@ def scope(arithmetic: Arithmetic, gradients: Array, **method: Any) -> Sides:
     yield verdict(
         "the trace", covered["regret"] and never_falls(method), mj.bounds.regret, trace=True
     )
-    if led:
+    if last:
         yield verdict(
             "a second set of weights", False, mj.bounds.last_implicit, weights=run.weights
         )

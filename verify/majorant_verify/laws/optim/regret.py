@@ -11,8 +11,9 @@ import majorant_strategies as ms
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, Dataset, Search, Sides, law
-from majorant_verify.laws.optim.promises import Promises, radius_of, regret_bounds, terms_of
-from majorant_verify.laws.optim.walk import follow, never_falls
+from majorant_verify.laws.optim.guarantees import Regret, confined, radius_of, sizes
+from majorant_verify.laws.optim.sequences import never_falls
+from majorant_verify.laws.optim.trajectory import follow
 from majorant_verify.oracles import bounds, matrices
 from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import Array, lengths
@@ -46,6 +47,13 @@ def _straight_runs(draw: st.DrawFn) -> Case:
     return method | run | {"comparator": np.zeros(d), "from_end": True}
 
 
+def _regret(
+    arithmetic: Arithmetic, comparator: Array, from_end: bool = False, **case: Any
+) -> Regret:
+    run = follow(arithmetic, **case)
+    return Regret(run, run.comparator(comparator, from_end))
+
+
 def _real_cases(data: Dataset, monotone: bool = False) -> Iterator[Case]:
     for case in cases.real_runs(data):
         if never_falls(case) or not monotone:
@@ -66,29 +74,15 @@ _HYPOTHESES = (
     hypotheses=_HYPOTHESES,
     real_cases=_real_cases,
 )
-def identity(arithmetic: Arithmetic, comparator: Array, from_end: bool, **case: Any) -> Sides:
-    walk = follow(arithmetic, record=False, **case)
-    steps, _, _, regret, progress = terms_of(
-        walk, walk.stacked(), walk.comparator(comparator, from_end)
-    )
-    energies = steps.rate * steps.rate * steps.q
+def identity(arithmetic: Arithmetic, **case: Any) -> Sides:
+    regret = _regret(arithmetic, record=False, **case)
+    run, linear, progress = regret.run, regret.linear, regret.progress
     label = "η g·(θ − φ) = (the fall in ‖θ − φ‖²_H + η²q)/2"
-    yield Comparison(label, regret, "=", progress + energies / 2)
-    if walk.name is not None:
-        # The rate is squared as the dtype holds it.
-        rates = steps.rate.computed_in(walk.dtype).stored().computed_in(np.float64)
-        defined = (rates * rates * steps.q).sum()
-        energy = arithmetic.observe("the energy", lambda: walk.subjects[0].energy, defined)
+    yield Comparison(label, linear, "=", progress + run.rates * run.rates * run.q / 2)
+    if run.name is not None:
+        energy = arithmetic.observe("the energy", lambda: run.subject.energy, run.energy)
         label = "Σ η g·(θ − φ) = (Σ the falls + the energy)/2"
-        yield Comparison(label, regret.sum(), "=", progress.sum() + energy / 2)
-
-
-def _pathwise(
-    arithmetic: Arithmetic, trace: bool, comparator: Array, from_end: bool, **case: Any
-) -> Sides:
-    promises = Promises(walk := follow(arithmetic, **case))
-    terms = terms_of(walk, promises.steps, walk.comparator(comparator, from_end))
-    yield from regret_bounds(promises, terms, terms.regret.sum(-1), [trace])
+        yield Comparison(label, linear.sum(), "=", progress.sum() + energy / 2)
 
 
 @law(
@@ -101,7 +95,8 @@ def _pathwise(
     real_cases=_real_cases,
 )
 def variation(arithmetic: Arithmetic, **case: Any) -> Sides:
-    return _pathwise(arithmetic, False, **case)
+    regret = _regret(arithmetic, **case)
+    return regret.bounded(regret.linear.sum(-1), {"Λ_T": False})
 
 
 @law(
@@ -113,7 +108,8 @@ def variation(arithmetic: Arithmetic, **case: Any) -> Sides:
     real_cases=lambda data: _real_cases(data, monotone=True),
 )
 def trace(arithmetic: Arithmetic, **case: Any) -> Sides:
-    return _pathwise(arithmetic, True, **case)
+    regret = _regret(arithmetic, **case)
+    return regret.bounded(regret.linear.sum(-1), {"tr(H_T)": True})
 
 
 @law(
@@ -123,20 +119,13 @@ def trace(arithmetic: Arithmetic, **case: Any) -> Sides:
     *_searches(projected=True),
     hypotheses=_HYPOTHESES,
 )
-def projected(arithmetic: Arithmetic, comparator: Array, from_end: bool, **case: Any) -> Sides:
-    promises = Promises(walk := follow(arithmetic, **case))
-    steps, _, _, regret, progress = terms = terms_of(
-        walk, promises.steps, walk.comparator(comparator, from_end)
-    )
-    assert walk.domain is not None
-    after = steps.after.exact()
-    excess = walk.domain.excess(after.computed_in(walk.dtype).stored())
-    yield Comparison("how far θ is outside the set ≤ 0", excess, "≤", 0 * excess, False)
-    yield Comparison("θ = the nearest point in the H norm", after, "=", steps.expected, False)
-    each = progress + steps.rate * steps.rate * steps.q / 2
-    yield Comparison("η g·(θ − φ) ≤ (the fall in ‖θ − φ‖²_H + η²q)/2", regret, "≤", each)
-    forms = [False, True] if never_falls(case) else [False]
-    yield from regret_bounds(promises, terms, regret.sum(-1), forms)
+def projected(arithmetic: Arithmetic, **case: Any) -> Sides:
+    regret = _regret(arithmetic, **case)
+    run = regret.run
+    yield from confined(run, run.after.exact())
+    each = regret.progress + run.rates * run.rates * run.q / 2
+    yield Comparison("η g·(θ − φ) ≤ (the fall in ‖θ − φ‖²_H + η²q)/2", regret.linear, "≤", each)
+    yield from regret.bounded(regret.linear.sum(-1), sizes(run))
 
 
 @st.composite
@@ -162,40 +151,38 @@ def _momentum_runs(draw: st.DrawFn, given: bool) -> Case:
     "K_t = (1 − βᵗ)H_t/η_t, and SGD has K_t = (1 − β)/η_t.",
     steered=True,
 )
-def momentum(arithmetic: Arithmetic, comparator: Array, from_end: bool, **case: Any) -> Sides:
-    walk = follow(arithmetic, **case)
-    steps, _, offset, _, progress = terms = terms_of(
-        walk, walk.stacked(), walk.comparator(comparator, from_end)
-    )
-    options, count = case.get("options", {}), len(walk.steps)
+def momentum(arithmetic: Arithmetic, **case: Any) -> Sides:
+    regret = _regret(arithmetic, **case)
+    run, offset = regret.run, regret.offset
+    options, count = case.get("options", {}), len(run.steps)
     decay = options["betas"][0] if "betas" in options else options.get("momentum", case.get("beta"))
     beta = arithmetic.given(decay)
-    # m_t is this share of the direction that the walk took.
+    # m_t is this share of the direction that the run took.
     if "betas" in options:
         share = 1 - beta.powers(count)
     else:
-        share = arithmetic.given(np.ones(count)) * (1 - beta if walk.name else 1.0)
-    scale, m = share / steps.rate, share[:, None] * steps.direction
-    K = scale[(..., *[None] * (len(steps.H.shape) - 2))] * steps.H
-    p, radius = share * steps.rate * steps.q, radius_of(offset)
-    size = matrices.positive_variation(K, walk.diagonal)
+        share = arithmetic.given(np.ones(count)) * (1 - beta if run.name else 1.0)
+    scale, m = share / run.rates, share[:, None] * run.direction
+    K = scale[(..., *[None] * (len(run.H.shape) - 2))] * run.H
+    p, radius = share * run.rates * run.q, radius_of(offset)
+    size = matrices.positive_variation(K, run.diagonal)
 
     def computed() -> Array:
-        if walk.name is not None:
-            return mj.bounds.momentum(walk.subjects[0].run, radius.floats)
-        size = on_backend(mj.positive_variation)(K.floats, walk.diagonal)
+        if run.name is not None:
+            return mj.bounds.momentum(run.subject.run, radius.floats)
+        size = on_backend(mj.positive_variation)(K.floats, run.diagonal)
         described = mj.bounds.Momentum(decay, abs(p.floats), size, lengths(m.floats[:, -1]))
-        run = mj.bounds.Run(steps.rate.floats, abs(steps.q.floats), 0.0, momentum=described)
-        return mj.bounds.momentum(run, radius.floats)
+        record = mj.bounds.Run(run.rates.floats, abs(run.q.floats), 0.0, momentum=described)
+        return mj.bounds.momentum(record, radius.floats)
 
     defined = bounds.momentum(radius, size, p, beta, m[:, -1])
     bound = yield from arithmetic.checked("bounds.momentum", computed, defined)
     # The proof uses each step twice: in the identity, and in m_t·(θ_t − θ_{t+1}) = p_t.
-    lag = (abs(m.floats) * steps.after.error).sum() * decay / (1 - decay)
-    bound = bound.widened((scale.floats * progress.error).sum() + lag)
-    regret = (offset * case["gradients"][:count].astype(float)).sum(-1).sum(-1)
+    lag = (abs(m.floats) * run.after.error).sum() * decay / (1 - decay)
+    bound = bound.widened((scale.floats * regret.progress.error).sum() + lag)
+    total = (offset * case["gradients"][:count].astype(float)).sum(-1).sum(-1)
     label = "Σ g·(θ − φ) ≤ the momentum bound"
-    yield Comparison(label, regret, "≤", bound, count >= 2, terms.ranked)
+    yield Comparison(label, total, "≤", bound, regret.telling, regret.ranked)
 
 
 @st.composite
@@ -217,16 +204,14 @@ def _small_runs(draw: st.DrawFn) -> Case:
     Search(_small_runs()),
     host_only=True,
 )
-def regret_without_monotone(arithmetic: Arithmetic, comparator: Array, **case: Any) -> Sides:
-    walk = follow(arithmetic, **case)
-    steps, _, offset, regret, _ = terms = terms_of(
-        walk, walk.stacked(), arithmetic.given(comparator)
-    )
-    radius, size = radius_of(offset), matrices.trace(steps.H[:, -1], False)
-    run = mj.bounds.Run(steps.rate.floats, abs(steps.q.floats), size.floats)
-    defined = bounds.regret(radius * radius * size, steps.rate, steps.q)
+def regret_without_monotone(arithmetic: Arithmetic, **case: Any) -> Sides:
+    regret = _regret(arithmetic, **case)
+    run = regret.run
+    radius, size = radius_of(regret.offset), matrices.trace(run.H[:, -1], False)
+    record = mj.bounds.Run(run.rates.floats, abs(run.q.floats), size.floats)
+    defined = bounds.regret(radius * radius * size, run.rates, run.q)
     bound = yield from arithmetic.checked(
-        "bounds.regret", lambda: mj.bounds.regret(run, radius.floats), defined
+        "bounds.regret", lambda: mj.bounds.regret(record, radius.floats), defined
     )
     label = "Σ η g·(θ − φ) ≤ (R²tr(H_T) + Σ η²q)/2"
-    yield Comparison(label, regret.sum(-1), "≤", bound.widened(terms.rounding))
+    yield Comparison(label, regret.linear.sum(-1), "≤", bound.widened(regret.rounding))

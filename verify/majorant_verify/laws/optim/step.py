@@ -1,5 +1,6 @@
 """Every step of every optimizer, against its definition."""
 
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,11 @@ from hypothesis import strategies as st
 
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
-from majorant_verify.laws.optim.trajectory import IN_RANGE, Trajectory
+from majorant_verify.law import Case, Search, Sides, law, none_of
+from majorant_verify.laws.optim.tensors import Tensors
+from majorant_verify.laws.optim.trajectory import SQUARABLE, Trajectory
 from majorant_verify.subjects.views import LAYOUTS
-from majorant_verify.tolerance import RESOLVED, Array, allowance
+from majorant_verify.tolerance import Array
 
 _SMALL_SHAPES = st.lists(st.integers(0, 5), max_size=3) | st.tuples(st.integers(1, 70)).map(list)
 # Vector tails, and the edges between the parts of threads.
@@ -60,8 +62,6 @@ def _with_lasting_correction(case: Case) -> Case:
 )
 def reference(
     arithmetic: Arithmetic,
-    optimizer: str,
-    options: dict[str, Any],
     start: Array,
     gradients: Array,
     rates: Array,
@@ -70,24 +70,20 @@ def reference(
     track: bool,
     check_finite: bool,
     negating: bool = False,
+    **method: Any,
 ) -> Sides:
     """The gradients repeat until there have been `steps`. `negating` flips θ after each."""
-    switches = {"track": track, "check_finite": check_finite}
-    lr = arithmetic.given(rates)
-    run = Trajectory(arithmetic, optimizer, options, start, lr, steps, tensors, **switches)
-    for t in range(steps):
-        if (step := run.step(gradients[t % len(gradients)])) is None:
-            break
-        observed, move = step.after.exact(), abs(step.expected.floats - step.before.floats)
-        moved = bool(np.any(move > RESOLVED * allowance(observed, step.expected)))
-        yield Comparison(f"θ after step {t + 1} = reference", observed, "=", step.expected, moved)
+    # The library gets a single rate as a number, one for each step as an array, or a function.
+    forms = {steps: rates, 1: float(rates[0])}
+    lr = forms.get(len(rates), lambda t: rates[(t - 1) % len(rates)])
+    spread, eta = Tensors.spread(start, tensors), arithmetic.given(rates)
+    switches: dict[str, Any] = {"lr": lr, "track": track, "check_finite": check_finite}
+    run = Trajectory(arithmetic, start, eta, method, tensors=spread, largest=SQUARABLE, **switches)
+    for step in run.along(islice(cycle(gradients), steps)):
+        yield step.compared()
         if negating:
-            run.negate()
-    if not run.steps:
-        raise NotApplicable(IN_RANGE)
-
-    stray, none = arithmetic.given(run.storage.stray_writes()), arithmetic.given(0)
-    yield Comparison("elements written outside the parameters = 0", stray, "=", none, False)
+            run.move_to(-run.theta)
+    yield none_of("elements written outside the parameters", spread.stray_writes())
     if track:
-        for name, (tracked, defined) in [("Λ_T", run.variation()), ("energy", run.energy())]:
-            yield Comparison(f"tracked {name} = reference", tracked.exact(), "=", defined, False)
+        yield from arithmetic.checked("the tracked Λ_T", run.library_variation, run.variation)
+        yield from arithmetic.checked("the tracked energy", lambda: run.subject.energy, run.energy)

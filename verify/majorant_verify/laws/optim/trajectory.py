@@ -1,140 +1,275 @@
-"""Runs one of the library's optimizers beside its reference."""
+"""Runs a method beside its reference, for every law about steps.
 
-from collections.abc import Sequence
+A method is part of a case. It has an `optimizer` and its `options`, or else `H`. It may have a box
+(`lower`, `upper`) or a ball (`center`, `radius`).
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import majorant as mj
-from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import NotApplicable
-from majorant_verify.laws.optim.storage import Storage
-from majorant_verify.oracles import matrices
+from majorant_verify.arithmetic import Arithmetic, MalformedResult
+from majorant_verify.cases import DIAGONAL, OPTIMIZERS
+from majorant_verify.law import Case, Comparison, NotApplicable
+from majorant_verify.laws.optim.tensors import Tensors
+from majorant_verify.oracles import domains, matrices
+from majorant_verify.oracles.dense import BlockReference, DenseReference, GivenReference, blocks_of
 from majorant_verify.oracles.steps import Reference
 from majorant_verify.subjects.backend import on_backend
-from majorant_verify.tolerance import Array, Rounded, stack
-
-OPTIMIZERS: dict[str, Any] = {
-    "sgd": mj.SGD,
-    "adagrad": mj.AdaGrad,
-    "rmsprop": mj.RMSProp,
-    "adam": mj.Adam,
-    "adamw": mj.AdamW,
-    "amsgrad": mj.AMSGrad,
-}
+from majorant_verify.tolerance import RESOLVED, Array, Rounded, allowance, stack
 
 IN_RANGE = "the run stays within the range of the dtype"
 
-# Beyond this the energy, a sum of squares, could overflow float64.
-_LARGEST_THETA = 1e150
+SQUARABLE, CUBABLE = 1e150, 1e100
+"""The largest numbers of which a law can multiply two, or three."""
+
+_ONE_PATH = np.zeros((1, 0), int)
 
 
-class Step(NamedTuple):
-    """One step. Later arithmetic on these values is in float64."""
-
-    rate: Rounded
+class Transition(NamedTuple):
+    number: int
     before: Rounded
     after: Rounded
     """What the library did, with the error that it is allowed."""
     expected: Rounded
-    direction: Rounded
-    H: Rounded
+
+    def compared(self) -> Comparison:
+        after, move = self.after.exact(), abs(self.expected.floats - self.before.floats)
+        moved = bool((move > RESOLVED * allowance(after, self.expected)).any())
+        label = f"θ after step {self.number} = reference"
+        return Comparison(label, after, "=", self.expected, moved)
 
 
 class Trajectory:
     """Each reference step starts from the library's own θ_t, so errors in θ do not add up.
 
-    `rates` are repeated if the run outlasts them. The library gets a single rate as a number, as
-    many rates as `steps` as an array, and any other number of them as a function.
+    Each row of `samples` is a path, and all step at once. Too few `rates` are repeated. With
+    `last_iterate` they are the weights, the steps are those of ψ, and `tensors` hold θ.
+    `switches` go to the optimizer.
+
+    Once the run is over, the properties have the paths as their first axis and time as the second,
+    and arithmetic on them is in float64.
     """
 
     def __init__(
         self,
         arithmetic: Arithmetic,
-        optimizer: str,
-        options: dict[str, Any],
         start: Array,
         rates: Rounded,
-        steps: int,
-        tensors: Sequence[dict[str, Any]] = (),
-        **switches: bool,
+        method: Case,
+        samples: Array = _ONE_PATH,
+        *,
+        tensors: Tensors | None = None,
+        last_iterate: bool = False,
+        largest: float = CUBABLE,
+        **switches: Any,
     ) -> None:
-        self._arithmetic, self._dtype = arithmetic, start.dtype
-        self._rates = rates.computed_in(start.dtype).stored()
-        self.theta = arithmetic.given(start)
-        self.steps: list[Step] = []
-        self.storage = Storage(start, tensors)
-        zero = arithmetic.given(np.zeros(len(start)), start.dtype)
-        self._reference = Reference(optimizer, options, zero)
+        self.arithmetic, self.method, self.dtype = arithmetic, method, start.dtype
+        self.name, self.domain = method.get("optimizer"), domains.domain_of(method)
+        self.diagonal = self.name in DIAGONAL if self.name else method.get("diagonal", False)
+        self.schedule, self.last_iterate, self._largest = rates, last_iterate, largest
+        self.theta = arithmetic.given(starts := np.tile(start, (len(samples), 1)))
+        self.steps, self._moves = list[Transition](), list[Any]()
+        if self.name is None:
+            self.dtype_of_H, self._step_rates = method["H"].dtype, rates
+            self._reference: Any = GivenReference(method, samples, self.theta)
+            return
+
+        options, d = dict(method["options"]), len(start)
+        # Shampoo sees θ as a matrix with no more columns than rows, so that paths are its blocks.
+        width = math.gcd(d, options.pop("columns", 1))
+        width = width if width * width <= d else 1
+        if self.diagonal:
+            self.dtype_of_H, self._step_rates = self.dtype, rates.computed_in(self.dtype).stored()
+            self._reference = Reference(
+                self.name, options, arithmetic.given(0 * starts, self.dtype)
+            )
+        else:
+            self.dtype_of_H, self._step_rates = np.float64, rates
+            size = switches.setdefault("block_size", d // width)
+            self._reference = (
+                BlockReference(self.name, options, blocks_of(self.name, tensors.places, size))
+                if tensors
+                else DenseReference(self.name, options, d // width, width)
+            )
+        # One ball would hold all the paths together, so each then has an optimizer of its own.
+        groups = len(samples) if isinstance(self.domain, domains.Ball) else 1
+        shapes = [(starts.size // groups // width, width)] * groups
+        self.tensors = tensors or Tensors.cut(starts.ravel(), shapes)
         if arithmetic.uses_library:
-            params, lr = self.storage.params(start), _as_lr(rates.floats, steps)
-            switches = {"track": True} | switches
-            self._subject = on_backend(OPTIMIZERS[optimizer])(params, lr, **options, **switches)
+            first = self.tensors.places[0]
+            domain = self.domain and library_domain(self.domain, lambda bound: bound[first % d])
+            options |= {"lr": rates.floats, "track": True, "domain": domain} | switches
+            self._subjects = [
+                built(self.name, params, last_iterate=last_iterate, **options)
+                for params in _dealt(self.tensors.params, groups)
+            ]
 
-    def step(self, grad: Array) -> Step | None:
-        """Return None, and end the run, if the step would leave the range of the dtype."""
-        arithmetic, rate = self._arithmetic, self._rates[len(self.steps) % len(self._rates)]
-        theta, g = self.theta.computed_in(self._dtype), arithmetic.given(grad, self._dtype)
-        update = self._reference.step(theta, g, rate)
-        if not (update.theta.bounded and abs(update.theta.floats).max() < _LARGEST_THETA):
-            return None
+    def step(self, grads: Array) -> Transition | None:
+        """Return None, and end the run, if a step after the first would leave the range."""
+        arithmetic, t = self.arithmetic, len(self.steps)
+        if not abs(grads).max() < self._largest:
+            return self._out_of_range()
+        g = arithmetic.given(grads.reshape(self.theta.shape), self.dtype)
+        rate = self._step_rates[t % len(self.schedule)]
+        move = self._reference.step(self.theta.computed_in(self.dtype), g, rate)
+        if not (abs(move.theta.floats) + move.theta.error).max() < self._largest:
+            return self._out_of_range()
+        expected = move.theta
+        if self.domain:
+            expected = self.domain.project(expected, move.H, self.diagonal)
 
-        def take_step() -> Array:
-            self._subject.step(self.storage.grads(grad))
-            return self.storage.furthest_from(update.theta.floats)
+        def taken() -> Array:
+            if self.name is None:
+                return self._projected_by_library(move.theta.floats, move.H.floats)
+            shares = _dealt(self.tensors.grads(grads.ravel()), len(self._subjects))
+            for subject, share in zip(self._subjects, shares, strict=True):
+                subject.step(share)
+            moved = self.tensors.params
+            if self.last_iterate:
+                moved = [lead for each in self._subjects for lead in each.optimizer.params]
+            return self.tensors.furthest(moved, expected.floats)
 
-        after = arithmetic.observe(f"θ after step {len(self.steps) + 1}", take_step, update.theta)
-        rate, *reference = (part.computed_in(np.float64) for part in (rate, *update))
-        self.steps.append(Step(rate, self.theta, after, *reference))
+        after = arithmetic.observe(f"θ after step {t + 1}", taken, expected)
+        self.steps.append(Transition(t + 1, self.theta, after, expected.computed_in(np.float64)))
+        self._moves.append(move)
         self.theta = after.exact()
         return self.steps[-1]
 
-    def negate(self) -> None:
+    def along(self, gradients: Iterable[Array]) -> Iterable[Transition]:
+        """Take the steps that stay in range."""
+        for grads in gradients:
+            if (step := self.step(grads)) is None:
+                return
+            yield step
+
+    def move_to(self, theta: Rounded) -> None:
         """Change θ between steps, as a caller who projects or reloads it would."""
-        self.theta = -self.theta
-        self.storage.params(self.theta.floats)
+        self.theta = theta
+        if self.arithmetic.uses_library:
+            self.tensors.write(theta.floats.ravel())
 
-    def stacked(self) -> Step:
-        """All steps so far, with time as the first axis."""
-        return Step(*(stack(parts) for parts in zip(*self.steps, strict=True)))
+    def comparator(self, offset: Array, from_end: bool, end: Rounded | None = None) -> Rounded:
+        """A fixed φ in the domain. The bounds are tight only near where a path ends."""
+        point = offset + (self.theta if end is None else end).floats[0] if from_end else offset
+        return self.arithmetic.given(self.domain.inside(point) if self.domain else point)
 
-    def variation(self) -> tuple[Rounded, Rounded]:
-        """Λ_T as the library tracked it, and from its definition."""
-        H = stack([step.H for step in self.steps]).computed_in(self._dtype)
-        expected = matrices.positive_variation(H, diagonal=True)
-        return self._arithmetic.observe("Λ_T", lambda: self._subject.variation, expected), expected
+    @property
+    def subject(self) -> Any:
+        """The library's optimizer of the first path."""
+        return self._subjects[0]
 
-    def energy(self) -> tuple[Rounded, Rounded]:
-        """Σ η_t² q_t as the library tracked it, and from its definition."""
-        run = self.stacked()
-        scaled = run.direction.computed_in(self._dtype) / run.H.computed_in(self._dtype)
-        terms = (run.rate[:, None] * run.direction) * (run.rate[:, None] * scaled)
-        total = (terms * self.storage.copies).sum()
-        # The library adds every copy of a column separately.
-        expected = total.widened(self.storage.copies.sum() * total.unit * total.floats)
-        observed = self._arithmetic.observe("the energy", lambda: self._subject.energy, expected)
-        return observed, expected
+    @property
+    def latest_H(self) -> Rounded:
+        H: Rounded = self._moves[-1].H[0]
+        return H.computed_in(np.float64)
 
+    @cached_property
+    def rates(self) -> Rounded:
+        return self.schedule[np.arange(len(self.steps)) % len(self.schedule)]
 
-def _as_lr(rates: Array, steps: int) -> Any:
-    if len(rates) == 1:
-        return float(rates[0])
-    return rates if len(rates) == steps else lambda t: rates[(t - 1) % len(rates)]
+    @cached_property
+    def before(self) -> Rounded:
+        return _over_time(step.before for step in self.steps)
+
+    @cached_property
+    def after(self) -> Rounded:
+        return _over_time(step.after for step in self.steps)
+
+    @cached_property
+    def H(self) -> Rounded:
+        return _over_time(move.H for move in self._moves)
+
+    @cached_property
+    def direction(self) -> Rounded:
+        return _over_time(move.direction for move in self._moves)
+
+    @cached_property
+    def scaled(self) -> Rounded:
+        """H⁻¹·direction."""
+        if not (self.name and self.diagonal):
+            return _over_time(move.scaled for move in self._moves)
+        direction, H = self.direction.computed_in(self.dtype), self.H.computed_in(self.dtype)
+        return (direction / H).computed_in(np.float64)
+
+    @cached_property
+    def q(self) -> Rounded:
+        return (self.direction * self.scaled).sum(-1)
+
+    @cached_property
+    def variation(self) -> Rounded:
+        """Λ_T from its definition, with the error that the library is allowed."""
+        return matrices.positive_variation(self.H.computed_in(self.dtype_of_H), self.diagonal)
+
+    @cached_property
+    def energy(self) -> Rounded:
+        """Σ η_t² q_t from its definition, over all that the optimizer holds."""
+        rates = self._step_rates[np.arange(len(self.steps)) % len(self.schedule), None]
+        rates, copies = rates.computed_in(np.float64), self.tensors.copies
+        total = ((rates * self.direction) * (rates * self.scaled) * copies).sum()
+        # The library adds every copy of an entry separately.
+        return total.widened((copies - 1).sum() * total.unit * abs(total.floats))
+
+    def library_variation(self) -> Array:
+        """Λ_T as it was tracked, where it was, or else as a function of the H_t."""
+        if len(self.theta) == 1 and self.name not in (None, "shampoo"):
+            return np.array([getattr(self.subject, "optimizer", self.subject).variation])
+        H = self.H.floats.astype(np.float64 if self.name else self.dtype_of_H)
+        return on_backend(mj.positive_variation)(H, self.diagonal)
+
+    def _out_of_range(self) -> None:
+        """A run that the library has led astray is not excused."""
+        for step in self.steps:
+            excess, allowed = step.compared().measured()
+            if (excess > allowed).any():
+                raise MalformedResult(f"θ leaves the range after a wrong step {step.number}")
+        if not self.steps:
+            raise NotApplicable(IN_RANGE)
+
+    def _projected_by_library(self, points: Array, H: Array) -> Array:
+        if self.domain is None:
+            return points
+        project = on_backend(library_domain(self.domain).project)
+        return np.array([project(*pair, self.diagonal) for pair in zip(points, H, strict=True)])
 
 
 def follow(
     arithmetic: Arithmetic,
-    optimizer: str,
-    options: dict[str, Any],
     start: Array,
     gradients: Array,
     rates: Array,
+    record: bool = True,
+    largest: float = CUBABLE,
+    **method: Any,
 ) -> Trajectory:
-    """Take every step of a case of `cases.optimizer_runs` that stays in range."""
-    run = Trajectory(arithmetic, optimizer, options, start, arithmetic.given(rates), len(gradients))
-    for grad in gradients:
-        if run.step(grad) is None:
-            break
-    if not run.steps:
-        raise NotApplicable(IN_RANGE)
+    """The whole of one path."""
+    each = arithmetic.given(np.resize(rates, len(gradients)))
+    run = Trajectory(arithmetic, start, each, method, record=record, largest=largest)
+    list(run.along(gradients))
     return run
+
+
+def built(optimizer: str, params: Any, lr: Any, last_iterate: bool = False, **options: Any) -> Any:
+    """One of the library's optimizers. In a `LastIterate`, `lr` holds the weights."""
+    if last_iterate:
+        return on_backend(mj.LastIterate)(OPTIMIZERS[optimizer], params, lr, **options)
+    return on_backend(OPTIMIZERS[optimizer])(params, lr, **options)
+
+
+def library_domain(domain: domains.Domain, shaped: Callable[[Array], Array] = np.asarray) -> Any:
+    if isinstance(domain, domains.Box):
+        return mj.Box(shaped(domain.lower), shaped(domain.upper))
+    return mj.Ball(domain.radius, shaped(domain.center))
+
+
+def _dealt(tensors: list[Array], optimizers: int) -> list[Any]:
+    """One tensor for each optimizer, or all for the only one."""
+    return tensors if len(tensors) == optimizers else [tensors]
+
+
+def _over_time(values: Iterable[Rounded]) -> Rounded:
+    return stack(list(values), axis=1).computed_in(np.float64)

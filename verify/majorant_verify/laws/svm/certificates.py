@@ -1,13 +1,11 @@
 """What the α and the duality gap of an SVM's stage prove."""
 
-from collections.abc import Generator
-
 import numpy as np
 
 import majorant as mj
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Comparison, Sides
-from majorant_verify.laws.svm.fits import Fit, Stage, none_of
+from majorant_verify.law import Checked, Comparison, Sides, none_of
+from majorant_verify.laws.svm.fits import Fit, Stage
 from majorant_verify.oracles.svm import Point, Svm
 from majorant_verify.tolerance import RESOLVED, SAFETY, Rounded, stack
 
@@ -40,9 +38,7 @@ def lowest_surrogate(svm: Svm, fixed: Stage, at: Point) -> Rounded:
     return less_gap(value, fixed.gap * stretch).widened(value.error * stretch)
 
 
-def dual_bound(
-    arithmetic: Arithmetic, svm: Svm, stage: Stage, name: str
-) -> Generator[Comparison, None, Rounded]:
+def dual_bound(arithmetic: Arithmetic, svm: Svm, stage: Stage, name: str) -> Checked:
     """Yield that the stage's α is feasible, and return the lower bound that it then proves."""
     alpha, dropped = arithmetic.given(stage.alpha), stage.outliers
     lower, upper = -svm.costs * (dropped & svm.cccp), svm.costs * ~dropped
@@ -52,7 +48,7 @@ def dual_bound(
     if svm.has_intercept:
         yield Comparison(f"{name}: Σ α_i y_i = 0", imbalance, "=", arithmetic.given(0))
     else:
-        yield none_of(arithmetic, f"{name}: intercepts", stage.intercept != 0)
+        yield none_of(f"{name}: intercepts", stage.intercept != 0)
     return svm.dual(stage.alpha, dropped).widened(imbalance.error * abs(stage.intercept))
 
 
@@ -75,11 +71,11 @@ def claimed_minimum(
         gap = max(end.gap for _, end in parts)
         clear = not misplaced and not svm.tied(last.point, reach=unknown).any()
         proved = gap <= model.tol <= mj.svm.TruncatedSVC().tol and clear
-        yield none_of(arithmetic, "local minima that are not claimed", proved)
+        yield none_of("local minima that are not claimed", proved)
         return
-    yield none_of(arithmetic, "rows on the wrong side of δ at a claimed minimum", misplaced)
-    yield none_of(arithmetic, "ties at a claimed minimum", svm.tied(last.point, surely=True))
-    yield none_of(arithmetic, "claims with a gap above tol", last.gap > model.tol)
+    yield none_of("rows on the wrong side of δ at a claimed minimum", misplaced)
+    yield none_of("ties at a claimed minimum", svm.tied(last.point, surely=True))
+    yield none_of("claims with a gap above tol", last.gap > model.tol)
     doubts = stack([(abs(end.value) * (2 * end.gap)).sqrt() for _, end in parts])
     clearance = abs(last.point.margins - svm.delta)[svm.costs.floats > 0]
     label = "what the gap leaves open of a margin ≤ |u_i − δ|"

@@ -10,7 +10,7 @@ import majorant as mj
 import majorant_strategies as ms
 from majorant._arrays import to_host
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
+from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
 from majorant_verify.laws.svm.certificates import claimed_minimum, dual_bound, less_gap, reach
 from majorant_verify.laws.svm.fits import (
     PAPER,
@@ -21,7 +21,6 @@ from majorant_verify.laws.svm.fits import (
     fit,
     fit_with_warnings,
     library_options,
-    none_of,
     predictions,
     require_warnings,
     stage_warnings,
@@ -143,20 +142,20 @@ def classes(arithmetic: Arithmetic, **case: Any) -> Sides:
     model, X, y = run.model, case["X"], case["y"]
     rows = arithmetic.given(as_dense(X))
     yield from predictions(arithmetic, model, X, labels, rows, model.coef_)
-    yield none_of(arithmetic, "support vectors of no class", ~model.dual_coef_.any(axis=0))
+    yield none_of("support vectors of no class", ~model.dual_coef_.any(axis=0))
     counts = (y[model.support_] == labels[:, None]).sum(axis=1)
-    yield none_of(arithmetic, "errors in n_support_", model.n_support_ != counts)
+    yield none_of("errors in n_support_", model.n_support_ != counts)
     for k, (svm, end) in enumerate(parts[-1]):
         dual = yield from dual_bound(arithmetic, svm, end, f"problem {k}")
         claimed = less_gap(end.value, end.gap)
         yield Comparison(f"problem {k}: value·(1 − gap) ≤ the dual", claimed, "≤", dual)
     gap = model.duality_gap_
-    yield none_of(arithmetic, "duality_gap_ − the largest gap", gap - run.stages[-1].gap)
+    yield none_of("duality_gap_ − the largest gap", gap - run.stages[-1].gap)
     yield from falling(arithmetic, run)
 
     due = {"duality gap": gap > model.tol}
     if "delta" in case["options"]:
-        yield none_of(arithmetic, "n_iter_ − the number of stages", model.n_iter_ - len(parts))
+        yield none_of("n_iter_ − the number of stages", model.n_iter_ - len(parts))
         yield from claimed_minimum(arithmetic, run, parts=parts[-1])
         due |= stage_warnings(run)
         if len(labels) > 2:
@@ -166,7 +165,7 @@ def classes(arithmetic: Arithmetic, **case: Any) -> Sides:
         if run.start is None and "class_weight" not in case["options"]:
             rest = case["sample_weight"], "hinge", case["options"]
             most = max(fit(arithmetic, X, svm.y, *rest).model.n_iter_ for svm, _ in parts[-1])
-            yield none_of(arithmetic, "n_iter_ − the most steps of a problem", model.n_iter_ - most)
+            yield none_of("n_iter_ − the most steps of a problem", model.n_iter_ - most)
     require_warnings(messages, due)
 
 
@@ -206,7 +205,7 @@ def total_descent(arithmetic: Arithmetic, **case: Any) -> Sides:
     _require_many(run.svm)
     for stage, each in zip(run.stages, parts, strict=True):
         differing = [part.outliers != stage.outliers for _, part in each]
-        yield none_of(arithmetic, "outliers that differ between classes", differing)
+        yield none_of("outliers that differ between classes", differing)
     yield from falling(arithmetic, run)
 
 

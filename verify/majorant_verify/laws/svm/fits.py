@@ -4,13 +4,12 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 
 import majorant as mj
 from majorant._arrays import to_host
 from majorant_verify.arithmetic import Arithmetic, MalformedResult
-from majorant_verify.law import Case, Comparison, NotApplicable, Sides
+from majorant_verify.law import Case, NotApplicable, Sides, none_of
 from majorant_verify.oracles.svm import Point, Svm, balancing_factors
 from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import SAFETY, Array, Rounded
@@ -194,14 +193,14 @@ def predictions(
     arithmetic: Arithmetic, model: Any, X: Any, classes: Array, features: Rounded, weights: Array
 ) -> Sides:
     """The scores of X are its `features` times the `weights`, plus b. X may repeat its rows."""
-    yield none_of(arithmetic, "errors in classes_", not np.array_equal(model.classes_, classes))
+    yield none_of("errors in classes_", not np.array_equal(model.classes_, classes))
     defined = (features[:, None] * weights).sum(-1) + model.intercept_
     defined = defined[np.arange(X.shape[0]) % len(defined), 0 if len(classes) == 2 else slice(None)]
     scores = yield from arithmetic.checked(
         "the scores", lambda: model.decision_function(X), defined
     )
     winners = scores.floats.argmax(1) if len(classes) > 2 else (scores.floats > 0).astype(int)
-    yield none_of(arithmetic, "predictions of another class", model.predict(X) != classes[winners])
+    yield none_of("predictions of another class", model.predict(X) != classes[winners])
 
 
 def fixed_point(run: Fit) -> Stage:
@@ -214,9 +213,3 @@ def fixed_point(run: Fit) -> Stage:
 
 def restart(stage: Stage) -> Case:
     return {"coef_init": stage.point.w.floats, "intercept_init": stage.intercept}
-
-
-def none_of(arithmetic: Arithmetic, what: str, count: ArrayLike) -> Comparison:
-    """`count` is a number, or a mask."""
-    found, zero = arithmetic.given(np.asarray(count).sum()), arithmetic.given(0)
-    return Comparison(f"{what} = 0", found, "=", zero, telling=False)

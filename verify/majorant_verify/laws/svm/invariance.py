@@ -8,9 +8,9 @@ from scipy import sparse
 
 import majorant_strategies as ms
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
+from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
 from majorant_verify.laws.svm.certificates import reach
-from majorant_verify.laws.svm.fits import Stage, as_dense, fit, none_of
+from majorant_verify.laws.svm.fits import Stage, as_dense, fit
 from majorant_verify.laws.svm.problems import svm_cases
 from majorant_verify.oracles.svm import Svm
 from majorant_verify.tolerance import SAFETY, Array
@@ -89,7 +89,7 @@ def invariance(
     for number, (old, new) in enumerate(zip(one.stages, other.stages, strict=False), 1):
         name = f"stage {number}"
         differing = old.outliers[sources] != new.outliers
-        yield none_of(arithmetic, f"{name}: outliers that differ", differing)
+        yield none_of(f"{name}: outliers that differ", differing)
         before, after = (
             r.svm.surrogate(s.point, s.outliers) for r, s in ((one, old), (other, new))
         )
@@ -110,7 +110,7 @@ def invariance(
         yield Comparison(f"{name}: the margins are the same", new.point.margins, "=", margins)
         if one.svm.tied(old.point, reach=distance).any():
             return
-    yield none_of(arithmetic, "the change in n_iter_", one.model.n_iter_ - other.model.n_iter_)
+    yield none_of("the change in n_iter_", one.model.n_iter_ - other.model.n_iter_)
 
 
 def _rounding(svm: Svm, stage: Stage) -> float:

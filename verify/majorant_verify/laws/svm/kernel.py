@@ -11,9 +11,9 @@ from sklearn.utils import get_tags
 
 import majorant_strategies as ms
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
+from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
 from majorant_verify.laws.svm.certificates import claimed_minimum, dual_bound
-from majorant_verify.laws.svm.fits import Fit, as_dense, fit_as, none_of, predictions, restated
+from majorant_verify.laws.svm.fits import Fit, as_dense, fit_as, predictions, restated
 from majorant_verify.laws.svm.problems import INITS, seeded_cases, svm_cases
 from majorant_verify.laws.svm.stages import falling, nearest_intercepts
 from majorant_verify.oracles import kernels
@@ -124,7 +124,7 @@ def kernel(arithmetic: Arithmetic, given_as: str, well_scaled: bool = False, **c
         yield from arithmetic.checked("kernel_.gamma", lambda: model.kernel_.gamma, gamma)
     pairwise = get_tags(model).input_tags
     wrong = (pairwise.pairwise, not pairwise.sparse) != (given_as == "precomputed",) * 2
-    yield none_of(arithmetic, "wrong tags for scikit-learn", wrong)
+    yield none_of("wrong tags for scikit-learn", wrong)
     values = len(new) * len(model.support_)
     copies = _MANY_VALUES // values + 1 if values * _MOST_COPIES > _MANY_VALUES else 1
     new = (sparse.csr_array if sparse.issparse(training) else np.asarray)(np.tile(new, (copies, 1)))
@@ -136,9 +136,7 @@ def kernel(arithmetic: Arithmetic, given_as: str, well_scaled: bool = False, **c
     if known:
         yield from claimed_minimum(arithmetic, run, well_scaled)
     else:
-        yield none_of(
-            arithmetic, "claims with a kernel that may be indefinite", model.local_minimum_
-        )
+        yield none_of("claims with a kernel that may be indefinite", model.local_minimum_)
 
 
 def _stages(arithmetic: Arithmetic, run: Fit, semidefinite: bool) -> Sides:

@@ -10,14 +10,14 @@ import numpy as np
 from hypothesis import strategies as st
 
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
+from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
 from majorant_verify.laws.svm.certificates import (
     claimed_minimum,
     dual_bound,
     less_gap,
     lowest_surrogate,
 )
-from majorant_verify.laws.svm.fits import Stage, fit, fixed_point, none_of
+from majorant_verify.laws.svm.fits import Stage, fit, fixed_point
 from majorant_verify.laws.svm.problems import near_tie_cases, real_svm_cases, svm_cases, tie_cases
 from majorant_verify.oracles.svm import Point, Svm
 from majorant_verify.oracles.svm_exact import ExactSvm
@@ -60,7 +60,7 @@ def local_minimum(arithmetic: Arithmetic, well_scaled: bool = False, **case: Any
         rational = ExactSvm.of(svm.X.toarray()[:, 0], svm.y, svm.costs.floats, svm.delta)
         z = rational.minimiser(last.outliers.tolist(), Fraction(last.intercept))
         label = "ways downhill from the exact minimiser of a claimed minimum's surrogate"
-        yield none_of(arithmetic, label, rational.downhill(z) != z)
+        yield none_of(label, rational.downhill(z) != z)
 
 
 def _probes(svm: Svm, stage: Stage) -> Iterator[Point]:
@@ -87,9 +87,9 @@ def sparsity(arithmetic: Arithmetic, **case: Any) -> Sides:
     run = fit(arithmetic, **case)
     svm, last = run.svm, fixed_point(run)
     alpha, dropped, margins = arithmetic.given(last.alpha), last.outliers, last.point.margins
-    yield none_of(arithmetic, "support vectors with α_i = 0", run.model.dual_coef_ == 0)
+    yield none_of("support vectors with α_i = 0", run.model.dual_coef_ == 0)
     if not svm.cccp:
-        yield none_of(arithmetic, "outliers with α_i ≠ 0", last.alpha[dropped] != 0)
+        yield none_of("outliers with α_i ≠ 0", last.alpha[dropped] != 0)
     value, telling = svm.surrogate(last.point, dropped), bool(dropped.any())
     stray = abs(alpha) * ((margins - 1).maximum(0) * ~dropped + (1 - margins).maximum(0) * dropped)
     left = less_gap(value, last.gap) + stray.sum()

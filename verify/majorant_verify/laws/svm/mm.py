@@ -47,7 +47,7 @@ _FAMILIES = {
 }
 
 
-class _Step(NamedTuple):
+class _Descent(NamedTuple):
     f_before: Rounded
     g_before: Rounded
     g_after: Rounded
@@ -56,12 +56,12 @@ class _Step(NamedTuple):
     """How far the surrogate is allowed above f at its own point."""
 
 
-class _Problem(NamedTuple):
+class _Objective(NamedTuple):
     family: _Family
     A: Array
     c: Array
 
-    def objective(self, z: Rounded) -> Rounded:
+    def value(self, z: Rounded) -> Rounded:
         return (z * z).sum() / 2 + self.family.phi(scores(z, self.A, self.c)).sum()
 
     def surrogate(self, z: Rounded, at: Rounded) -> Rounded:
@@ -86,8 +86,8 @@ def _plain(z: Array) -> Rounded:
 
 def _family_steps(
     arithmetic: Arithmetic, family: str, A: Array, c: Array, start: Array, stride: float
-) -> Iterator[_Step | Comparison]:
-    problem, points = _Problem(_FAMILIES[family], A, c), [start]
+) -> Iterator[_Descent | Comparison]:
+    problem, points = _Objective(_FAMILIES[family], A, c), [start]
     anchors: list[Array] = []
 
     def majorize(at: Array) -> mj.mm.Surrogate[Array]:
@@ -95,7 +95,7 @@ def _family_steps(
         return problem.majorize(at, stride)
 
     result = mj.mm.minimize(
-        lambda z: float(problem.objective(_plain(z)).floats),
+        lambda z: float(problem.value(_plain(z)).floats),
         majorize,
         start,
         max_steps=_MAX_STEPS,
@@ -103,7 +103,7 @@ def _family_steps(
         on_step=points.append,
     )
     z = [arithmetic.given(point) for point in points]
-    f = [problem.objective(point) for point in z]
+    f = [problem.value(point) for point in z]
     yield Comparison(
         "the result = the last point", arithmetic.given(result.point), "=", z[-1], False
     )
@@ -113,16 +113,16 @@ def _family_steps(
         anchor = arithmetic.given(anchors[r])
         yield Comparison(f"the point of surrogate {r + 1} = z_{r}", anchor, "=", old, False)
         g_before, g_after = problem.surrogate(old, old), problem.surrogate(new, old)
-        yield _Step(f[r], g_before, g_after, f[r + 1], arithmetic.given(0))
+        yield _Descent(f[r], g_before, g_after, f[r + 1], arithmetic.given(0))
 
 
-def _svm_steps(arithmetic: Arithmetic, **case: Any) -> Iterator[_Step | Comparison]:
+def _svm_steps(arithmetic: Arithmetic, **case: Any) -> Iterator[_Descent | Comparison]:
     svm, old, stages, _ = fit(arithmetic, **case)
     for stage in stages:
         if old is not None:
             g_before, g_after = (svm.surrogate(z, stage.outliers) for z in (old, stage.point))
             f_before, f_after = svm.objective(old), svm.objective(stage.point)
-            yield _Step(f_before, g_before, g_after, f_after, svm.tie_slack(old))
+            yield _Descent(f_before, g_before, g_after, f_after, svm.tie_slack(old))
         old = stage.point
 
 
@@ -151,7 +151,7 @@ def _family_cases(draw: st.DrawFn) -> Case:
 def descent(arithmetic: Arithmetic, **case: Any) -> Sides:
     found = list((_family_steps if "family" in case else _svm_steps)(arithmetic, **case))
     yield from (item for item in found if isinstance(item, Comparison))
-    steps = [item for item in found if isinstance(item, _Step)]
+    steps = [item for item in found if isinstance(item, _Descent)]
     ranked = len(steps) >= 3 and case["A" if "family" in case else "X"].shape[1] >= 2
     for r, (f_before, g_before, g_after, f_after, slack) in enumerate(steps):
         old, new = f"z_{r}", f"z_{r + 1}"

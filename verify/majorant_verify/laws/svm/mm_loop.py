@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 import majorant as mj
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Case, Comparison, Search, Sides, law
-from majorant_verify.laws.svm.fits import none_of
+from majorant_verify.law import Case, Comparison, Search, Sides, law, none_of
 from majorant_verify.tolerance import Array
 
 _ALLOWED_EPSILONS = 1024
@@ -79,9 +78,9 @@ def loop(
             on_step=visited.append,
         )
     except mj.mm.AscentError as error:
-        yield none_of(arithmetic, "errors that are not due", due not in str(error))
+        yield none_of("errors that are not due", due not in str(error))
     else:
         ending = "converged" if result.converged else "unconverged"
-        yield none_of(arithmetic, f"runs that are {ending} when they should not be", ending != due)
+        yield none_of(f"runs that are {ending} when they should not be", ending != due)
     reached, expected = arithmetic.given(visited[-1]), arithmetic.given(last)
     yield Comparison("the steps taken = the steps due", reached, "=", expected)

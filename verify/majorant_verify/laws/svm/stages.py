@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Comparison, NotApplicable, Search, Sides, Undecided, law
+from majorant_verify.law import Comparison, NotApplicable, Search, Sides, Undecided, law, none_of
 from majorant_verify.laws.svm.certificates import dual_bound, less_gap, reach
-from majorant_verify.laws.svm.fits import Fit, Stage, fit, fixed_point, none_of, restart
+from majorant_verify.laws.svm.fits import Fit, Stage, fit, fixed_point, restart
 from majorant_verify.laws.svm.problems import (
     blank_cases,
     real_svm_cases,
@@ -103,7 +103,7 @@ def falling(arithmetic: Arithmetic, run: Fit) -> Sides:
     if truncated and len(stages) < model.max_stages:
         fewest = min(svm.misplaced(stages[-1].point, stage.outliers) for stage in stages)
         label = "rows by which the final outliers differ from any stage's"
-        yield none_of(arithmetic, label, fewest)
+        yield none_of(label, fewest)
 
 
 @law(
@@ -130,9 +130,9 @@ def finite(arithmetic: Arithmetic, **case: Any) -> Sides:
 def ending(arithmetic: Arithmetic, run: Fit) -> Sides:
     svm, _, stages, model = run
     distinct = {stage.outliers.tobytes() for stage in stages}
-    yield none_of(arithmetic, "stages that repeat a set of outliers", len(stages) - len(distinct))
-    yield none_of(arithmetic, "n_iter_ − the number of stages", model.n_iter_ - len(stages))
-    yield none_of(arithmetic, "runs that last until max_stages", len(stages) >= model.max_stages)
+    yield none_of("stages that repeat a set of outliers", len(stages) - len(distinct))
+    yield none_of("n_iter_ − the number of stages", model.n_iter_ - len(stages))
+    yield none_of("runs that last until max_stages", len(stages) >= model.max_stages)
     for before, after in pairwise(stages):
         if not svm.misplaced(before.point, before.outliers):
             goal = svm.objective(before.point) * (1 - model.tol)
@@ -145,8 +145,8 @@ def staying(arithmetic: Arithmetic, run: Fit, again: list[Stage], doubt: float) 
     """`again` are the stages of a fit from the end of `run`. The gaps leave `doubt` of a margin."""
     if not run.svm.tied(run.stages[-1].point, reach=doubt).any():
         changed = again[0].outliers != run.stages[-1].outliers
-        yield none_of(arithmetic, "outliers that a new fit from the end changes", changed)
-        yield none_of(arithmetic, "further stages of a new fit from the end", len(again) - 1)
+        yield none_of("outliers that a new fit from the end changes", changed)
+        yield none_of("further stages of a new fit from the end", len(again) - 1)
 
 
 def nearest_intercepts(arithmetic: Arithmetic, run: Fit, previous: float) -> Sides:

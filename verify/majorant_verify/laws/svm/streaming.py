@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import majorant as mj
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
-from majorant_verify.laws.svm.fits import as_dense, costs_of, library_options, none_of, predictions
+from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
+from majorant_verify.laws.svm.fits import as_dense, costs_of, library_options, predictions
 from majorant_verify.laws.svm.problems import DELTAS, class_cases
 from majorant_verify.oracles.streaming import OnAKink, StreamingReference
 from majorant_verify.oracles.svm import one_against_rest
@@ -74,7 +74,7 @@ def streaming(
             raise NotApplicable("no step divides by a gradient that is mere rounding")
         found = arithmetic.given(np.column_stack([model.coef_, model.intercept_]))
         yield Comparison(f"(w, b) after {call} = reference", found, "=", reference.average)
-        yield none_of(arithmetic, "n_iter_ − the steps", model.n_iter_ - reference.steps)
+        yield none_of("n_iter_ − the steps", model.n_iter_ - reference.steps)
 
     if fit_first:
         batches = math.ceil(np.count_nonzero(costs.floats) / options["batch_size"])

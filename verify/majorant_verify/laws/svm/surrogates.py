@@ -14,9 +14,9 @@ from majorant.svm.problem import Boxes, Solution
 from majorant.svm.rows import checked_matrix
 from majorant.svm.solver import LinearSolver
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
+from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
 from majorant_verify.laws.svm.certificates import lowest_surrogate
-from majorant_verify.laws.svm.fits import fit, fixed_point, none_of, restart, restated
+from majorant_verify.laws.svm.fits import fit, fixed_point, restart, restated
 from majorant_verify.laws.svm.problems import DELTAS, point_cases, real_svm_cases, svm_cases
 from majorant_verify.oracles.svm import Point, Svm, truncated_hinge
 from majorant_verify.tolerance import Array, Rounded
@@ -133,7 +133,7 @@ def _fixed_for_both(arithmetic: Arithmetic, case: Case) -> Sides:
     other_svm, _, (again,), _ = fit(arithmetic, **case | other | restart(last))
     value = other_svm.surrogate(again.point, again.outliers)
     changed = again.outliers != last.outliers
-    yield none_of(arithmetic, "outliers that the other method changes", changed)
+    yield none_of("outliers that the other method changes", changed)
     label, telling = "F, less the gap ≤ the other method's next value", bool(last.outliers.any())
     yield Comparison(label, lowest_surrogate(svm, last, again.point), "≤", value, telling)
     label = "the other method's next value ≤ F"
