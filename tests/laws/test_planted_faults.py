@@ -59,5 +59,4 @@ def test_laws_catch_fault(fault, tmp_path):
         if law.false and unfaulted.failure:
             assert unfaulted.failure.cause == "statement"
         else:
-            # A library that moves the tied rows may end with none.
-            assert unfaulted.status in ("holds", "not-applicable")[: 1 + (law_id == "svm.ties")]
+            assert unfaulted.status == "holds"

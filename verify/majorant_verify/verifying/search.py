@@ -19,7 +19,7 @@ from majorant_verify.law import Case, Dataset, Law, Search
 from majorant_verify.results import Counterexample, Outcome, Result, Verdict
 from majorant_verify.verifying.judge import evaluate, judge
 from majorant_verify.verifying.tally import Batch, Tally
-from majorant_verify.verifying.trim import trimmed
+from majorant_verify.verifying.trim import Lengths, lengths_of, trimmed
 
 # Hypothesis repeats some cases and others do not apply, so a search runs until enough count.
 _MAX_ROUNDS = 30
@@ -96,6 +96,7 @@ class _Check:
         self.statuses: Counter[str] = Counter()
         self.found: Counterexample | None = None
         self._refutation: Counterexample | None = None
+        self._lengths: set[Lengths] = set()
 
     @property
     def counted(self) -> int:
@@ -137,7 +138,7 @@ class _Check:
             def still_fails(case: Case) -> bool:
                 return time.time() < deadline and self._suspect(case)
 
-            self._adopt(trimmed(self.found.case, still_fails))
+            self._adopt(trimmed(self.found.case, self._lengths, still_fails))
 
     def _end_of_shrinking(self) -> float:
         return min(time.time() + self._shrink_seconds, self._until + _LATE_SHRINKING)
@@ -168,6 +169,7 @@ class _Check:
         @hypothesis.given(hypothesis.strategies.builds(count_attempt), search.strategy)
         def attempt(_: None, case: Case) -> None:
             nonlocal smallest, deadline
+            self._lengths.add(lengths_of(case))
             if self.found is None:
                 outcome = self._record(case)
                 if self._law.steered and outcome.tightness is not None:

@@ -1,85 +1,51 @@
 """Shrinks a case by deleting whole steps, coordinates or rows from all of its arrays at once.
 
 Hypothesis cannot do that once a size has been drawn, and real data never came from Hypothesis.
+The law's other cases tell which axes belong together: those that had equal lengths in all of them.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
 from majorant_verify.law import Case
-from majorant_verify.tolerance import Array
 
-# The last axes of each array that a case may hold: t steps, d coordinates, n rows, k scores.
-_AXES = {
-    "H": "tdd",
-    "gradients": "td",
-    "offsets_from_phi": "td",
-    "path": "t",
-    "q": "t",
-    "matrices": "tnd",
-    "stream": "t.",
-    "lower": "d",
-    "upper": "d",
-    "center": "d",
-    "end": "d",
-    "S": "dd",
-    "shift": "dd",
-    "weights": "t",
-    "rates": "t",
-    "start": "d",
-    "comparator": "d",
-    "slopes": "nkd",
-    "offsets": "nk",
-    "sample_scales": "n",
-    "A": "nd",
-    "c": "n",
-    "X": "nd",
-    "y": "n",
-    "sample_weight": "n",
-    "coef_init": "d",
-}
+type Axis = tuple[str, int]
+type Lengths = frozenset[tuple[Axis, int]]
+
 _MOST_BLOCKS = 32
 
 
-def trimmed(case: Case, still_fails: Callable[[Case], bool]) -> Case:
-    while smaller := next(filter(still_fails, _smaller(case)), None):
+def lengths_of(case: Case) -> Lengths:
+    shapes = ((name, getattr(value, "shape", ())) for name, value in case.items())
+    return frozenset(((name, axis), n) for name, shape in shapes for axis, n in enumerate(shape))
+
+
+def trimmed(case: Case, seen: Collection[Lengths], still_fails: Callable[[Case], bool]) -> Case:
+    own = dict(lengths_of(case))
+    alike = [own, *(other for other in map(dict, seen) if other.keys() == own.keys())]
+    together = defaultdict[tuple[int, ...], list[Axis]](list)
+    for axis in sorted(own, key=lambda axis: axis[::-1]):
+        together[tuple(each[axis] for each in alike)].append(axis)
+    # An axis whose length never changes may have to have that length.
+    groups = [axes for lengths, axes in together.items() if len(set(lengths)) > 1]
+    while smaller := next(filter(still_fails, _smaller(case, groups)), None):
         case = smaller
     return case
 
 
-def _smaller(case: Case) -> Iterator[Case]:
-    """The case without a half of one axis, then a quarter, and so on."""
+def _smaller(case: Case, groups: list[list[Axis]]) -> Iterator[Case]:
+    """The case without a half of one group of axes, then a quarter, and so on."""
     blocks = 2
     while blocks <= _MOST_BLOCKS:
-        for letter in "tndk":
-            places = _places(case, letter)
-            length = case[places[0][0]].shape[places[0][1]] if places else 0
-            if length > blocks // 2:
-                for block in np.array_split(np.arange(length), min(blocks, length))[::-1]:
-                    yield _keeping(case, places, length, np.delete(np.arange(length), block))
+        for axes in groups:
+            name, axis = axes[0]
+            places = np.arange(case[name].shape[axis])
+            if len(places) > blocks // 2:
+                for block in np.array_split(places, min(blocks, len(places)))[::-1]:
+                    result, kept = dict(case), np.delete(places, block)
+                    for name, axis in axes:
+                        result[name] = result[name][(*[slice(None)] * axis, kept)].copy()
+                    yield result
         blocks *= 2
-
-
-def _places(case: Case, letter: str) -> list[tuple[str, int]]:
-    if letter == "d" and "Q" in case:  # A part of an orthogonal matrix is not orthogonal.
-        return []
-    axes = _AXES | ({"H": "td"} if case.get("diagonal") else {})
-    return [
-        (name, position - len(letters))
-        for name, letters in axes.items()
-        for position, found in enumerate(letters)
-        if found == letter and case.get(name) is not None
-    ]
-
-
-def _keeping(case: Case, places: list[tuple[str, int]], length: int, kept: Array) -> Case:
-    result = dict(case)
-    for name, axis in places:
-        # Rates that repeat have a length of their own.
-        if case[name].shape[axis] == length:
-            index: list[Any] = [slice(None)] * case[name].ndim
-            index[axis] = kept
-            result[name] = result[name][tuple(index)].copy()
-    return result

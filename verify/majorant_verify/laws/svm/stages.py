@@ -133,12 +133,15 @@ def ending(arithmetic: Arithmetic, run: Fit) -> Sides:
     yield none_of("stages that repeat a set of outliers", len(stages) - len(distinct))
     yield none_of("n_iter_ − the number of stages", model.n_iter_ - len(stages))
     yield none_of("runs that last until max_stages", len(stages) >= model.max_stages)
+    yield from _leaving_fixed_points(run)
+
+
+def _leaving_fixed_points(run: Fit) -> Sides:
+    svm, _, stages, model = run
     for before, after in pairwise(stages):
         if not svm.misplaced(before.point, before.outliers):
-            goal = svm.objective(before.point) * (1 - model.tol)
-            yield Comparison(
-                "F after moving ties ≤ F·(1 − tol)", svm.objective(after.point), "≤", goal
-            )
+            value, goal = svm.objective(after.point), svm.objective(before.point) * (1 - model.tol)
+            yield Comparison("F after moving ties ≤ F·(1 − tol)", value, "≤", goal)
 
 
 def staying(arithmetic: Arithmetic, run: Fit, again: list[Stage], doubt: float) -> Sides:
@@ -165,17 +168,19 @@ def nearest_intercepts(arithmetic: Arithmetic, run: Fit, previous: float) -> Sid
 @law(
     "svm.ties",
     "A fit does not stop at a fixed point with ties if moving the tied rows to their other side, "
-    "all together or the first alone, gives a surrogate whose minimum is below F.",
+    "all together or the first alone, gives a surrogate whose minimum is below F. If it goes on "
+    "from one, F falls.",
     Search(tie_cases()),
-    hypotheses="The last stage has a row of positive cost at u_i = δ.",
+    hypotheses="Some stage is a fixed point with a row of positive cost at u_i = δ.",
     about="code",
     needs_solver=True,
 )
 def ties(arithmetic: Arithmetic, **case: Any) -> Sides:
     svm, _, stages, model = run = fit(arithmetic, **case)
+    yield from (moves := list(_leaving_fixed_points(run)))
     last = fixed_point(run)
     tied = svm.tied(last.point)
-    if not tied.any():
+    if not (moves or tied.any()):
         raise NotApplicable("a row is tied")
     # A stage may end within `tol` of its minimum, and a move must gain `tol` to be taken.
     least = svm.objective(last.point) * (1 - 2 * model.tol)
