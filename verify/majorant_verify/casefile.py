@@ -40,7 +40,7 @@ def load(path: Path) -> tuple[str, Case]:
         case {"format": version, "law": str(law_id), "case": dict(case)}:
             if version != FORMAT:
                 raise InputError(f"{path} has format {version!r}; this release reads {FORMAT}")
-            return law_id, {_FORMER_NAMES.get(name, name): value for name, value in case.items()}
+            return law_id, {_FORMER_NAMES.get(name) or name: value for name, value in case.items()}
     raise InputError(f"{path} is not a counterexample file: it needs format, law and case")
 
 

@@ -113,12 +113,14 @@ class Trajectory:
         """Return None, and end the run, if a step after the first would leave the range."""
         arithmetic, t = self.arithmetic, len(self.steps)
         if not abs(grads).max() < self._largest:
-            return self._out_of_range()
+            self._require_excuse()
+            return None
         g = arithmetic.given(grads.reshape(self.theta.shape), self.dtype)
         rate = self._step_rates[t % len(self.schedule)]
         move = self._reference.step(self.theta.computed_in(self.dtype), g, rate)
         if not (abs(move.theta.floats) + move.theta.error).max() < self._largest:
-            return self._out_of_range()
+            self._require_excuse()
+            return None
         expected = move.theta
         if self.domain:
             expected = self.domain.project(expected, move.H, self.diagonal)
@@ -221,8 +223,8 @@ class Trajectory:
         H = self.H.floats.astype(np.float64 if self.name else self.dtype_of_H)
         return on_backend(mj.positive_variation)(H, self.diagonal)
 
-    def _out_of_range(self) -> None:
-        """A run that the library has led astray is not excused."""
+    def _require_excuse(self) -> None:
+        """For leaving the range. A run that the library has led astray has none."""
         for step in self.steps:
             excess, allowed = step.compared().measured()
             if (excess > allowed).any():
