@@ -128,7 +128,7 @@ def finite(arithmetic: Arithmetic, **case: Any) -> Sides:
 
 
 def ending(arithmetic: Arithmetic, run: Fit) -> Sides:
-    svm, _, stages, model = run
+    _, _, stages, model = run
     distinct = {stage.outliers.tobytes() for stage in stages}
     yield none_of("stages that repeat a set of outliers", len(stages) - len(distinct))
     yield none_of("n_iter_ − the number of stages", model.n_iter_ - len(stages))
