@@ -1,6 +1,6 @@
 """Small sets of labelled rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
@@ -14,11 +14,12 @@ from majorant_strategies.numbers import (
     draw_size,
     scales,
 )
+from majorant_strategies.reuse import among, composite
 
 _FEATURES = st.integers(1, 4)
-_LABELS = st.sampled_from([1.0, -1.0])
 _WEIGHT_KINDS = st.sampled_from([st.just(1), st.integers(0, 3), st.floats(2.0**-10, 4)])
-_ODDITIES = st.sampled_from(["none"] * 4 + ["mislabelled", "duplicate"])
+_ODDITIES = ["none"] * 4 + ["mislabelled", "duplicate"]
+_KINDS_OF_ROW = st.sampled_from([(label, odd) for odd in _ODDITIES for label in (1.0, -1.0)])
 
 
 class LabelledData(NamedTuple):
@@ -28,7 +29,7 @@ class LabelledData(NamedTuple):
     weights: Array
 
 
-@st.composite
+@composite
 def labelled_data(
     draw: st.DrawFn, features: Size = _FEATURES, rows: Size | None = None, *, max_exponent: int = 2
 ) -> LabelledData:
@@ -37,19 +38,25 @@ def labelled_data(
     There are 2 to 24 rows by default. Each column has its own scale within 10^±max_exponent.
     """
     d = draw_size(draw, "features", features)
-    points = st.lists(draw(ENTRY_KINDS), min_size=d, max_size=d)
-    row = st.tuples(points, _LABELS, draw(_WEIGHT_KINDS), _ODDITIES)
+    row = _rows(d, draw(ENTRY_KINDS), draw(_WEIGHT_KINDS))
     fixed = None if rows is None else draw_size(draw, "rows", rows, at_least=2) - 1
     # Two lists make long sets common, and still let the shrinker delete any row.
     drawn = [draw(row), *draw_list(draw, "rows", row, fixed, longest=12)]
     drawn += draw(st.lists(row, max_size=11)) if rows is None else []
 
-    X, y, weight, oddity = (np.array(column) for column in zip(*drawn, strict=True))
+    X, weight, y, oddity = (np.array(column) for column in zip(*drawn, strict=True))
     X = as_entries(X)
     y[:2], weight[:2], oddity[:2] = (1, -1), np.maximum(weight[:2], 1), "none"
-    X[:, 0] += draw(st.sampled_from([0, 2, 5])) * y
+    X[:, 0] += draw(among(0, 2, 5)) * y
     y[oddity == "mislabelled"] *= -1
     for i in np.flatnonzero(oddity == "duplicate"):
         X[i] = X[i - 1]
     X *= [draw(scales(max_exponent)) for _ in range(d)]
     return LabelledData(X, y, weight.astype(float))
+
+
+@composite
+def _rows(
+    draw: st.DrawFn, d: int, entry: st.SearchStrategy[Any], weight: st.SearchStrategy[Any]
+) -> tuple[Any, ...]:
+    return [draw(entry) for _ in range(d)], draw(weight), *draw(_KINDS_OF_ROW)

@@ -1,5 +1,7 @@
 """Streams of gradients."""
 
+from typing import Any
+
 import numpy as np
 from hypothesis import strategies as st
 from numpy.typing import DTypeLike
@@ -14,12 +16,13 @@ from majorant_strategies.numbers import (
     safe_exponent,
     scales,
 )
+from majorant_strategies.reuse import composite
 
 _DIMENSIONS = st.integers(1, 4)
 _EVENTS = st.sampled_from(["new", "new", "new", "zero", "flip", "spike", "lull"])
 
 
-@st.composite
+@composite
 def gradient_streams(
     draw: st.DrawFn,
     dim: Size = _DIMENSIONS,
@@ -35,11 +38,15 @@ def gradient_streams(
     """
     d = draw_size(draw, "dim", dim)
     widest = safe_exponent(dtype) + 4 if max_exponent is None else max_exponent
-    vectors = st.lists(draw(ENTRY_KINDS), min_size=d, max_size=d)
     stream = [np.zeros(d)]
-    for event, vector in draw_list(draw, "steps", st.tuples(_EVENTS, vectors), steps, longest=12):
+    for event, vector in draw_list(draw, "steps", _steps(d, draw(ENTRY_KINDS)), steps, longest=12):
         size = {"zero": 0.0, "spike": 1e3, "lull": 1e-3}.get(event, 1.0)
         stream.append(-stream[-1] if event == "flip" else size * as_entries(vector))
     scaled = np.array(stream[1:]) * [draw(scales(widest)) for _ in range(d)]
     bounded = np.sign(scaled) * np.clip(np.abs(scaled), 10.0**-widest, 4 * 10.0**widest)
     return np.array(bounded, dtype)
+
+
+@composite
+def _steps(draw: st.DrawFn, d: int, entry: st.SearchStrategy[Any]) -> tuple[str, list[float]]:
+    return draw(_EVENTS), [draw(entry) for _ in range(d)]

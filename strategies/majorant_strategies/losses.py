@@ -9,6 +9,7 @@ from hypothesis.errors import InvalidArgument
 from numpy.typing import ArrayLike
 
 from majorant_strategies.numbers import Array, Size, draw_size, real_arrays
+from majorant_strategies.reuse import among, composite
 
 _Piecewise = Callable[[Array], Array]
 
@@ -22,7 +23,7 @@ _KINDS: dict[str, tuple[_Piecewise, _Piecewise]] = {
     "absolute": (np.abs, np.sign),
     "hinge": (lambda s: np.maximum(s, 0), lambda s: np.heaviside(s, 0)),
     "quadratic": (lambda s: s * s / 2, lambda s: s),
-    "max-affine": (lambda s: s * _first_largest(s), _first_largest),
+    "max-affine": (lambda s: np.where(_first_largest(s), s, 0.0), _first_largest),
     "huber": (
         lambda s: np.where(abs(s) <= 1, s * s / 2, abs(s) - 0.5),
         lambda s: np.clip(s, -1, 1),
@@ -68,7 +69,7 @@ class FiniteSum:
         return np.asarray(np.mean([of_sample(theta, i) for i in range(len(self.slopes))], axis=0))
 
 
-@st.composite
+@composite
 def convex_losses(
     draw: st.DrawFn,
     dim: Size = _DIMENSIONS,
@@ -80,7 +81,7 @@ def convex_losses(
     if not kinds or not set(kinds) <= set(LOSS_KINDS):
         raise InvalidArgument(f"kinds must be some of {LOSS_KINDS}, got {kinds!r}")
     d, n = draw_size(draw, "dim", dim), draw_size(draw, "samples", samples)
-    kind = draw(st.sampled_from(kinds))
+    kind = draw(among(*kinds))
     k = draw(st.integers(2 if kind == "max-affine" else 1, 3))
     offsets = draw(real_arrays(n, k)) if draw(st.booleans()) else np.zeros((n, k))
     return FiniteSum(kind, draw(real_arrays(n, k, d)), offsets)

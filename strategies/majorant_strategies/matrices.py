@@ -1,7 +1,6 @@
 """Positive semidefinite matrices, and sequences of them."""
 
 import math
-from functools import cache
 
 import numpy as np
 from hypothesis import strategies as st
@@ -17,9 +16,11 @@ from majorant_strategies.numbers import (
     safe_exponent,
     scales,
 )
+from majorant_strategies.reuse import among, composite, reused
 
 DIMENSIONS = st.integers(1, 5)
 
+_DEGREES = st.integers(-179, 180)
 _GRADED = st.sampled_from([0.0, 1.0]) | st.integers(0, 16).map(lambda k: 10.0**-k)
 _EIGENVALUE_KINDS = st.sampled_from(
     [
@@ -30,16 +31,16 @@ _EIGENVALUE_KINDS = st.sampled_from(
 )
 
 
-@st.composite
+@composite
 def orthogonal_matrices(draw: st.DrawFn, dim: Size = DIMENSIONS) -> Array:
     """Products of plane rotations and sign flips. They shrink to the identity."""
     d = draw_size(draw, "dim", dim)
     matrix = np.eye(d)
-    planes = st.tuples(st.integers(0, d - 1), st.integers(0, d - 1), st.integers(-179, 180))
-    for i, j, degrees in draw(st.lists(planes, min_size=d - 1, max_size=3 * d)):
+    for i, j, degrees in draw(st.lists(_turns(d), min_size=d - 1, max_size=3 * d)):
         cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
         if i != j:
-            matrix[[i, j]] = np.array([[cos, -sin], [sin, cos]]) @ matrix[[i, j]]
+            one, other = matrix[i], matrix[j]
+            matrix[i], matrix[j] = cos * one - sin * other, sin * one + cos * other
         elif degrees < 0:
             matrix[i] *= -1
     return matrix
@@ -55,7 +56,7 @@ def psd_matrices(
     return psd_sequences(dim, 1, definite=definite, dtype=dtype).map(lambda terms: terms[0])
 
 
-@st.composite
+@composite
 def psd_sequences(
     draw: st.DrawFn,
     dim: Size = DIMENSIONS,
@@ -72,19 +73,18 @@ def psd_sequences(
     as a moving average does, or differ by very little.
     """
     d, epsilon = draw_size(draw, "dim", dim), float(float_info(dtype).eps)
-    kind = draw(st.sampled_from(["any", "rank one", "any", "commuting"]))
+    kind = draw(among("any", "rank one", "any", "commuting"))
     if kind == "commuting":
         # One basis makes the differences ill-conditioned too, with eigenvalues of both signs.
-        term = _from_spectrum(d, st.just(draw(orthogonal_matrices(d))), st.just(_GRADED))
-    elif kind == "rank one":
-        # Sums of these are what optimizers build, and they make Λ_T ≤ tr(H_T) tight.
-        term = _from_factors(d, 1)
+        basis, spectra = draw(orthogonal_matrices(d)), st.lists(_GRADED, min_size=d, max_size=d)
+        terms = _with_spectra(basis, np.array(draw_list(draw, "steps", spectra, steps, longest=8)))
     else:
-        term = _any_term(d)
-    terms = np.array(draw_list(draw, "steps", term, steps, longest=8))
+        # Sums of rank one are what optimizers build, and they make Λ_T ≤ tr(H_T) tight.
+        term = _from_factors(d, 1) if kind == "rank one" else _any_term(d)
+        terms = np.array(draw_list(draw, "steps", term, steps, longest=8))
     if diagonal:
         terms = terms * np.eye(d)
-    relation = "sum" if monotone else draw(st.sampled_from(["none", "average", "wobble"]))
+    relation = "sum" if monotone else draw(among("none", "average", "wobble"))
     if relation == "sum":
         terms = terms.cumsum(axis=0)
     elif relation == "average":
@@ -99,25 +99,30 @@ def psd_sequences(
     return np.array(terms.diagonal(axis1=1, axis2=2) if diagonal else terms, dtype)
 
 
-@cache
+@reused
 def _any_term(d: int) -> st.SearchStrategy[Array]:
-    return _from_factors(d, d) | _from_spectrum(d, orthogonal_matrices(d), _EIGENVALUE_KINDS)
+    return _from_factors(d, d) | _from_spectrum(d)
 
 
-@cache
+@reused
 def _from_factors(d: int, max_rank: int) -> st.SearchStrategy[Array]:
     factors = st.lists(real_arrays(d), min_size=1, max_size=max_rank)
     return factors.map(lambda vectors: np.sum([np.outer(v, v) for v in vectors], axis=0))
 
 
-@st.composite
-def _from_spectrum(
-    draw: st.DrawFn,
-    d: int,
-    bases: st.SearchStrategy[Array],
-    kinds: st.SearchStrategy[st.SearchStrategy[float]],
-) -> Array:
-    spectrum = draw(st.lists(draw(kinds), min_size=d, max_size=d))
-    rotation = draw(bases)
-    matrix = (rotation * spectrum) @ rotation.T
-    return np.asarray((matrix + matrix.T) / 2)
+@composite
+def _from_spectrum(draw: st.DrawFn, d: int) -> Array:
+    eigenvalue = draw(_EIGENVALUE_KINDS)
+    spectrum = np.array([draw(eigenvalue) for _ in range(d)])
+    return _with_spectra(draw(orthogonal_matrices(d)), spectrum)
+
+
+def _with_spectra(basis: Array, spectra: Array) -> Array:
+    matrices = (basis * spectra[..., None, :]) @ basis.T
+    return np.asarray((matrices + matrices.swapaxes(-1, -2)) / 2)
+
+
+@composite
+def _turns(draw: st.DrawFn, d: int) -> tuple[int, int, int]:
+    """Two axes, and an angle."""
+    return *divmod(draw(among(*range(d * d))), d), draw(_DEGREES)

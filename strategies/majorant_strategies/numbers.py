@@ -1,13 +1,14 @@
 """The numbers and sizes that the other strategies are built from."""
 
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from majorant_strategies.reuse import composite, reused
 
 type Array = NDArray[Any]
 type Size = int | st.SearchStrategy[int]
@@ -22,17 +23,15 @@ def as_entries(drawn: ArrayLike) -> Array:
     return np.where(abs(entries) >= 2.0**-20, entries, 0.0)
 
 
-# A strategy that is built anew for every case is also validated anew.
-@cache
-@st.composite
+@composite
 def real_arrays(draw: st.DrawFn, *shape: int, dtype: DTypeLike = np.float64) -> Array:
     """Arrays with entries in [−4, 4], each drawn on its own."""
-    size = math.prod(shape)
-    entries = draw(st.lists(draw(ENTRY_KINDS), min_size=size, max_size=size))
+    entry = draw(ENTRY_KINDS)
+    entries = [draw(entry) for _ in range(math.prod(shape))]
     return as_entries(entries).astype(dtype).reshape(shape)
 
 
-@cache
+@reused
 def scales(max_exponent: int) -> st.SearchStrategy[float]:
     """Powers of ten up to 10^±max_exponent. Ordinary magnitudes stay common."""
     near = min(max_exponent, 2)
@@ -53,8 +52,7 @@ def draw_list[Item](
     """With no `size` the length is free, which lets the shrinker delete any one item."""
     if size is None:
         return draw(st.lists(items, min_size=1, max_size=longest))
-    length = draw_size(draw, name, size)
-    return draw(st.lists(items, min_size=length, max_size=length))
+    return [draw(items) for _ in range(draw_size(draw, name, size))]
 
 
 def float_info(dtype: DTypeLike) -> np.finfo[Any]:
@@ -63,6 +61,7 @@ def float_info(dtype: DTypeLike) -> np.finfo[Any]:
     return np.finfo(np.dtype(dtype))
 
 
+@reused
 def safe_exponent(dtype: DTypeLike) -> int:
     """The widest scale at which squares of entries, and their sums, stay normal numbers."""
     return int(-math.log10(float_info(dtype).tiny) / 2) - 8

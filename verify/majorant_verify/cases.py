@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy.special import expit
 
 import majorant as mj
 import majorant_strategies as ms
+from majorant_strategies.reuse import among, composite, reused
 from majorant_verify.law import Case, Dataset
 from majorant_verify.tolerance import Array
 
@@ -38,6 +38,7 @@ DIAGONAL, DENSE = EVERY_OPTIMIZER[:6], EVERY_OPTIMIZER[6:]
 
 DECAYS = st.sampled_from([0.0, 0.5, 0.9, 0.99, 0.999, 0.9999]) | st.floats(0, 0.9999)
 EPSILONS = st.integers(0, 12).map(lambda k: 10.0**-k) | st.floats(1e-12, 1)
+_FACTORS = st.sampled_from([1.0, 2.0, 0.0]) | st.floats(2.0**-10, 100)
 _PENALTIES = st.sampled_from([0.0, 1.0, 0.01]) | st.floats(0, 1)
 
 _ADAM = ("betas", "eps", "weight_decay")
@@ -58,7 +59,7 @@ _REAL_STEPS, _REAL_BATCH, _REAL_ENTRIES = 300, 32, 10**6
 _REAL_DENSE_FEATURES = 8
 
 
-@st.composite
+@composite
 def methods(
     draw: st.DrawFn,
     names: Sequence[str] = DIAGONAL,
@@ -69,13 +70,13 @@ def methods(
     monotone: bool = False,
 ) -> Case:
     """An `optimizer` and all its `options`. A `plain` one has no momentum and no weight decay."""
-    name = draw(st.sampled_from(names))
+    name = draw(among(*names))
     no_decay = plain or not weight_decay or (name == "adamw" and not decoupled_decay)
     strategies = _option_strategies(plain, no_decay, monotone)
     return {"optimizer": name, "options": {key: draw(strategies[key]) for key in _OPTIONS[name]}}
 
 
-@cache
+@reused
 def _option_strategies(
     plain: bool, no_decay: bool, monotone: bool
 ) -> dict[str, st.SearchStrategy[Any]]:
@@ -88,11 +89,11 @@ def _option_strategies(
         "eps": EPSILONS,
         "weight_decay": zero if no_decay else zero | _PENALTIES,
         "monotone": st.just(True) if monotone else st.booleans(),
-        "columns": st.sampled_from([2, 1]),
+        "columns": among(2, 1),
     }
 
 
-@st.composite
+@composite
 def optimizer_runs(
     draw: st.DrawFn, method: st.SearchStrategy[Case], max_exponent: int | None = None
 ) -> Case:
@@ -102,20 +103,20 @@ def optimizer_runs(
     gradients = draw(ms.gradient_streams(dtype=dtype, max_exponent=widest))
     steps, d = gradients.shape
     start = draw(or_zero(d, dtype))
-    rates = draw(ms.rate_schedules(draw(st.sampled_from([1, steps, 3]))))
+    rates = draw(ms.rate_schedules(draw(among(1, steps, 3))))
     return case | {"start": start, "gradients": gradients, "rates": rates}
 
 
-@st.composite
+@composite
 def sequences(draw: st.DrawFn, /, diagonal: bool | None = None, **arguments: Any) -> Case:
     """`H` and whether it is `diagonal`. The arguments are those of `psd_sequences`."""
     if diagonal is None:
-        diagonal = draw(st.sampled_from([False, False, True]))
+        diagonal = draw(among(False, False, True))
     H = draw(ms.psd_sequences(diagonal=diagonal, dtype=draw(DTYPES), **arguments))
     return {"H": H, "diagonal": diagonal}
 
 
-@st.composite
+@composite
 def _optimizer_sequences(draw: st.DrawFn, monotone: bool) -> Case:
     """The H_t that one of the library's optimizers goes through."""
     method = draw(methods(EVERY_OPTIMIZER, plain=True, monotone=monotone))
@@ -131,21 +132,22 @@ def _optimizer_sequences(draw: st.DrawFn, monotone: bool) -> Case:
     return {"H": np.array(terms, dtype), "diagonal": name not in DENSE}
 
 
+@reused
 def any_sequences(monotone: bool = False) -> st.SearchStrategy[Case]:
     """`sequences`, of which about a third are an optimizer's own."""
     given, own = sequences(monotone=monotone), _optimizer_sequences(monotone)
-    return st.sampled_from([given, given, own]).flatmap(lambda strategy: strategy)
+    return among(given, given, own).flatmap(lambda strategy: strategy)
 
 
-@st.composite
+@composite
 def with_rotation(draw: st.DrawFn, sequences: st.SearchStrategy[Case]) -> Case:
     """Adds an orthogonal `Q` and a `factor` c ≥ 0."""
     case = draw(sequences)
-    factor = draw(st.sampled_from([1.0, 2.0, 0.0]) | st.floats(2.0**-10, 100))
+    factor = draw(_FACTORS)
     return case | {"Q": draw(ms.orthogonal_matrices(case["H"].shape[-1])), "factor": factor}
 
 
-@st.composite
+@composite
 def given_runs(draw: st.DrawFn, monotone: bool = False, projected: bool = False) -> Case:
     """`optimizer_runs`, with any H_t ≻ 0 for the method."""
     # The oracle's projection onto a box tries all of its 3^d faces.
@@ -158,37 +160,37 @@ def given_runs(draw: st.DrawFn, monotone: bool = False, projected: bool = False)
     return case | {"start": start, "gradients": gradients, "rates": rates}
 
 
-@st.composite
+@composite
 def domains(draw: st.DrawFn, d: int, dtype: Any) -> Case:
     """A box, which may be flat, or a ball."""
     center = draw(or_zero(d))
-    size = draw(st.sampled_from([1.0, 0.125, 8.0, 2.0**-6]))
+    size = draw(among(1.0, 0.125, 8.0, 2.0**-6))
     if draw(st.booleans()):
         return {"center": center, "radius": size}
     reach = size * abs(1 + draw(ms.real_arrays(d)))
     return {"lower": (center - reach).astype(dtype), "upper": (center + reach).astype(dtype)}
 
 
-@cache
-def or_zero(d: int, dtype: Any = np.float64) -> st.SearchStrategy[Array]:
+@composite
+def or_zero(draw: st.DrawFn, d: int, dtype: Any = np.float64) -> Array:
     """From zero, a step is seen to its last digit however small it is."""
-    return st.builds(np.zeros, st.just(d), st.just(dtype)) | ms.real_arrays(d, dtype=dtype)
+    return draw(ms.real_arrays(d, dtype=dtype)) if draw(st.booleans()) else np.zeros(d, dtype)
 
 
-@cache
-def small_arrays(*shape: int, largest: int = 4) -> st.SearchStrategy[Array]:
+@composite
+def small_arrays(draw: st.DrawFn, *shape: int, largest: int = 4) -> Array:
     """Integers, for a counterexample that can be checked by hand."""
-    size, entries = math.prod(shape), st.integers(-largest, largest)
-    lists = st.lists(entries, min_size=size, max_size=size)
-    return lists.map(lambda values: np.array(values, float).reshape(shape))
+    entry = st.integers(-largest, largest)
+    return np.array([draw(entry) for _ in range(math.prod(shape))], float).reshape(shape)
 
 
+@reused
 def small_sequences(d: int, steps: int, definite: bool = False) -> st.SearchStrategy[Array]:
     factors = small_arrays(steps, d, d, largest=2)
     return factors.map(lambda A: A @ A.mT + definite * np.eye(d))
 
 
-@st.composite
+@composite
 def large_sequences(draw: st.DrawFn) -> Case:
     """`sequences`, with a number of `copies` that crosses the library's blocks."""
     case = draw(sequences())
@@ -196,7 +198,7 @@ def large_sequences(draw: st.DrawFn) -> Case:
     return case | {"copies": size // case["H"].shape[-1]}
 
 
-@st.composite
+@composite
 def padded_sequences(draw: st.DrawFn) -> Case:
     """Large terms with few eigenvalues that are not zero, or with many."""
     case = draw(sequences(diagonal=False, dim=st.integers(2, 4)))

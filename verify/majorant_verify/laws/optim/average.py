@@ -6,6 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import majorant as mj
+from majorant_strategies.reuse import composite
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Checked, Comparison, NotApplicable, Search, Sides, law
@@ -27,7 +28,7 @@ def _descend(
     return descent, regret, descent.slack(descent.thetas, abs(regret.offset.floats))
 
 
-@st.composite
+@composite
 def _single_paths(draw: st.DrawFn, method: st.SearchStrategy[Case] | None) -> Case:
     case = draw(loss_cases(method, "any rates", projected=draw(st.integers(0, 3)) == 3))
     samples, steps = st.integers(0, len(case["slopes"]) - 1), len(case["rates"])

@@ -8,6 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import majorant_strategies as ms
+from majorant_strategies.reuse import among, composite
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Search, Sides, law, none_of
@@ -22,18 +23,18 @@ _METHODS = cases.methods(cases.DENSE).map(
 )
 
 
-@st.composite
+@composite
 def _small(draw: st.DrawFn, /, sides: st.SearchStrategy[int], tensors: int, **fixed: Any) -> Case:
     shapes = draw(st.lists(st.lists(sides, max_size=2), min_size=1, max_size=tensors))
     d, dtype = max(sum(map(math.prod, shapes)), 1), draw(cases.DTYPES)
     # Fewer directions than coordinates keep the sum of outer products singular for good.
-    rank = draw(st.sampled_from([d, 1, 2]))
-    widest = draw(st.sampled_from([2, 10, 10 if dtype is np.float32 else cases.CUBED_EXPONENT]))
+    rank = draw(among(d, 1, 2))
+    widest = draw(among(2, 10, 10 if dtype is np.float32 else cases.CUBED_EXPONENT))
     gradients = draw(ms.gradient_streams(rank, max_exponent=widest))
     gradients = gradients if rank == d else gradients @ draw(cases.small_arrays(rank, d))
     return draw(_METHODS) | {
         "shapes": shapes if any(map(math.prod, shapes)) else [*shapes, []],
-        "block_size": draw(st.sampled_from([None, 2, 3, 1])),
+        "block_size": draw(among(None, 2, 3, 1)),
         "transposed": draw(st.booleans()),
         "theta": draw(cases.or_zero(d, dtype)),
         "stream": gradients.astype(dtype),
@@ -42,12 +43,12 @@ def _small(draw: st.DrawFn, /, sides: st.SearchStrategy[int], tensors: int, **fi
     }
 
 
-@st.composite
+@composite
 def _large(draw: st.DrawFn, steps: st.SearchStrategy[int], sides: st.SearchStrategy[int]) -> Case:
     """Too many numbers to draw one by one, with a spectrum that is flat, graded or singular."""
     shape, count = [draw(sides), draw(sides)], draw(steps)
     random, d = np.random.default_rng(draw(st.integers(0, 2**32))), math.prod(shape)
-    spectrum = np.logspace(0, -draw(st.sampled_from([0, 4, 12])), d)
+    spectrum = np.logspace(0, -draw(among(0, 4, 12)), d)
     if draw(st.booleans()):
         spectrum[draw(st.integers(1, d)) :] = 0
     basis = np.linalg.qr(random.standard_normal((d, d)))[0]

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import majorant as mj
 import majorant_strategies as ms
+from majorant_strategies.reuse import among, composite
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, Search, Sides, law, none_of
@@ -15,18 +16,18 @@ from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import Array
 
 
-@st.composite
+@composite
 def _cases(draw: st.DrawFn) -> Case:
     d, dtype = draw(st.integers(2, 4)), draw(cases.DTYPES)
     return {
         "start": draw(ms.real_arrays(d, dtype=dtype)),
         # Thirds are not exact in float32.
         "center": (draw(ms.real_arrays(d)) + 1) / 3,
-        "size": draw(st.sampled_from([1.0, 0.1, 3.0])),
+        "size": draw(among(1.0, 0.1, 3.0)),
         "box": draw(st.booleans()),
         "uniform": draw(st.booleans()),
         "split": draw(st.integers(0, d)),
-        "exponent": draw(st.sampled_from([0, 600, -600])) if dtype is np.float64 else 0,
+        "exponent": draw(among(0, 600, -600)) if dtype is np.float64 else 0,
     }
 
 

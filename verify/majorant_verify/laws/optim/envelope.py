@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import majorant as mj
 import majorant_strategies as ms
+from majorant_strategies.reuse import composite
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, Undecided, law
@@ -24,7 +25,7 @@ def _of_rounded(arithmetic: Arithmetic, H: Rounded) -> Rounded:
     return arithmetic.observe("the envelope", lambda: on_backend(mj.envelope)(stored), defined)
 
 
-@st.composite
+@composite
 def _cases(draw: st.DrawFn, sequences: st.SearchStrategy[Case]) -> Case:
     return draw(sequences) | {"batched": draw(st.booleans()), "streamed": draw(st.booleans())}
 
@@ -139,7 +140,7 @@ def _of_an_optimizer(
     yield Comparison(label, matrices.full(raised, run.diagonal), "=", envelope, len(H) >= 2)
 
 
-@st.composite
+@composite
 def _with_shift(draw: st.DrawFn) -> Case:
     case = draw(cases.with_rotation(cases.any_sequences()))
     half = draw(ms.real_arrays(*case["Q"].shape)) * float(case["H"].max())
@@ -167,7 +168,7 @@ def equivariance(
         yield Comparison("Ĥ_2 of H_2, H_1 = Ĥ_2 of H_1, H_2", swapped[1], "=", envelope[1])
 
 
-@st.composite
+@composite
 def _with_upper_bound(draw: st.DrawFn, last: bool) -> Case:
     """Two terms, and any integer matrix S that is raised until it is above both."""
     H = draw(cases.small_sequences(2, 2))

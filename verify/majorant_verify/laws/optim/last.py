@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import majorant as mj
 import majorant_strategies as ms
+from majorant_strategies.reuse import composite
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Checked, Comparison, NotApplicable, Search, Sides, law
@@ -87,7 +88,7 @@ class _Coupled(Descent):
         return found[0]
 
 
-@st.composite
+@composite
 def _either_form(draw: st.DrawFn, method: st.SearchStrategy[Case]) -> Case:
     return draw(loss_cases(method, "weights")) | {"last_iterate": draw(st.booleans())}
 
@@ -132,7 +133,7 @@ def core(arithmetic: Arithmetic, **case: Any) -> Sides:
     yield descent.compared("Σ w E[g·(ψ − φ)]/w_{1:T}", gaps, linear)
 
 
-@st.composite
+@composite
 def _far_from_the_kink(draw: st.DrawFn) -> Case:
     """The loss is linear along the whole run and φ is where ψ ends, so convexity costs nothing."""
     d, steps = draw(st.integers(2, 4)), draw(st.integers(3, 8))
@@ -202,7 +203,7 @@ def projected(arithmetic: Arithmetic, **case: Any) -> Sides:
     yield from descent.bounded("last_implicit", descent.gaps.widened(rounding))
 
 
-@st.composite
+@composite
 def _small_cases(draw: st.DrawFn, schedule: str, samples: int, fewest_steps: int) -> Case:
     """One coordinate, and a loss with a kink at its minimum, φ = 0."""
     steps = draw(st.integers(fewest_steps, 2))

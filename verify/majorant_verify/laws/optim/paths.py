@@ -8,6 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import majorant_strategies as ms
+from majorant_strategies.reuse import among, composite, either
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, NotApplicable
@@ -123,7 +124,7 @@ def expectation(each_path: Rounded) -> Rounded:
     return mean
 
 
-@st.composite
+@composite
 def loss_cases(
     draw: st.DrawFn,
     method: st.SearchStrategy[Case] | None,
@@ -136,14 +137,16 @@ def loss_cases(
     case: dict[str, Any] = {} if method is None else draw(method)
     wide = case.get("optimizer") == "shampoo" and draw(st.booleans())
     # One sample makes the run deterministic, where the bounds come closest to equality.
-    loss = draw(ms.convex_losses(4 if wide else st.integers(1, 3), st.just(1) | st.integers(1, 4)))
+    loss = draw(
+        ms.convex_losses(4 if wide else st.integers(1, 3), either(among(1), st.integers(1, 4)))
+    )
     n, _, d = loss.slopes.shape
     costly = projected or case.get("optimizer") in cases.DENSE
     steps = draw(st.integers(fewest_steps, (_LONGEST_COSTLY if costly else _LONGEST)[n]))
     dtype = np.float64 if method is None else draw(cases.DTYPES)
     if method is None:
         monotone = draw(st.booleans())
-        powers = st.just(0) if monotone else st.integers(-2, 2)
+        powers = among(0) if monotone else st.integers(-2, 2)
         case = draw(cases.sequences(dim=d, steps=steps, definite=True, monotone=monotone))
         case["sample_scales"] = 2.0 ** np.array(draw(st.lists(powers, min_size=n, max_size=n)))
     numbers = ms.rate_schedules if schedule == "any rates" else ms.weight_sequences

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import majorant as mj
 import majorant_strategies as ms
+from majorant_strategies.reuse import among, composite, either
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import (
@@ -54,7 +55,7 @@ def rising(H: Rounded, diagonal: bool) -> Comparison:
     return Comparison("0 ≤ λ_min(H_t − H_{t−1})", 0 * least.exact(), "≤", least, len(H) >= 2)
 
 
-@st.composite
+@composite
 def streams(draw: st.DrawFn, methods: st.SearchStrategy[Case]) -> Case:
     dtype = draw(cases.DTYPES)
     widest = cases.CUBED_EXPONENT if dtype is np.float64 else None
@@ -90,7 +91,7 @@ def adagrad(arithmetic: Arithmetic, gradients: Array, **method: Any) -> Sides:
         yield Comparison(label, left, "≤", right, count >= 2, is_ranked(gradients))
 
 
-@st.composite
+@composite
 def _full_rank(draw: st.DrawFn) -> Case:
     d, steps = draw(st.integers(1, 4)), draw(st.integers(1, 4))
     spanning = draw(ms.orthogonal_matrices(d)) * 2.0 ** -draw(st.integers(0, 6))
@@ -124,11 +125,11 @@ def adagrad_optimal(arithmetic: Arithmetic, gradients: Array) -> Sides:
     yield Comparison("the SDP's minimum ≤ tr(H) + tr(ΣH⁻¹)", solved.lower, "≤", cost)
 
 
-@st.composite
+@composite
 def _alternations(draw: st.DrawFn) -> Case:
     low, gap = abs(draw(ms.real_arrays(1))[0]), draw(ms.weight_sequences(1))[0]
     pair = np.array([low + max(gap, low / 64), low]) * draw(ms.scales(6))
-    periods = draw(st.integers(1, 20) | st.sampled_from([100, 1000]))
+    periods = draw(either(st.integers(1, 20), among(100, 1000)))
     case = {"pair": pair.astype(draw(cases.DTYPES)), "beta": draw(cases.DECAYS)}
     return case | {"periods": periods, "dense": periods <= 20 and draw(st.booleans())}
 
@@ -176,7 +177,7 @@ def linear(arithmetic: Arithmetic, pair: Array, beta: float, periods: int, dense
     yield Comparison(label, abs(cold - rise * counts), "≤", lag, ranked=periods >= 2)
 
 
-@st.composite
+@composite
 def _matrix_streams(draw: st.DrawFn) -> Case:
     rows, columns = draw(st.integers(1, 3)), draw(st.integers(1, 3))
     stream = draw(ms.gradient_streams(rows * columns, dtype=draw(cases.DTYPES), max_exponent=8))
@@ -213,10 +214,10 @@ def shampoo(arithmetic: Arithmetic, eps: float, **case: Array) -> Sides:
     yield Comparison("Λ_T ≤ tr(H_T)", size, "≤", trace, len(H) >= 2, is_ranked(H))
 
 
-@st.composite
+@composite
 def _small_streams(draw: st.DrawFn) -> Case:
     gradients = draw(cases.small_arrays(draw(st.integers(2, 5)), 1))
-    return {"gradients": gradients, "beta": draw(st.sampled_from([0.5, 0.9, 0.999]))}
+    return {"gradients": gradients, "beta": draw(among(0.5, 0.9, 0.999))}
 
 
 @law(

@@ -6,6 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import majorant as mj
+from majorant_strategies.reuse import among, composite, either
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
@@ -13,11 +14,11 @@ from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import Array, Rounded
 
 
-@st.composite
+@composite
 def _reddi_cases(draw: st.DrawFn, periods: st.SearchStrategy[int]) -> Case:
     return {
-        "C": draw(st.sampled_from([4.0, 3.0, 10.0]) | st.floats(2.01, 30)),
-        "share": draw(st.sampled_from([0.5, 0.99]) | st.floats(0.05, 0.99)),
+        "C": draw(either(among(4.0, 3.0, 10.0), st.floats(2.01, 30))),
+        "share": draw(either(among(0.5, 0.99), st.floats(0.05, 0.99))),
         "periods": draw(periods),
         "corrected": draw(st.booleans()),
         "dtype": np.dtype(draw(cases.DTYPES)).name,
@@ -72,13 +73,13 @@ def reddi(
         yield Comparison(label, regret, "≤", bound.widened(2 * C * path.error.sum()), ranked=True)
 
 
-@st.composite
+@composite
 def _repeated_steps(draw: st.DrawFn) -> Case:
     return {
         "heights": 1 + abs(draw(cases.small_arrays(2, largest=8))),
         "gradient": draw(cases.small_arrays(2)),
         "rate": 2.0 ** -draw(st.integers(0, 4)),
-        "steps": 2 ** draw(st.integers(0, 12) | st.integers(10, 12)),
+        "steps": 2 ** draw(either(st.integers(0, 12), st.integers(10, 12))),
     }
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import majorant as mj
 import majorant_strategies as ms
+from majorant_strategies.reuse import among, composite
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, Search, Sides, law, none_of
@@ -16,20 +17,18 @@ from majorant_verify.laws.optim.sequences import never_falls
 from majorant_verify.laws.optim.trajectory import built
 from majorant_verify.tolerance import Array
 
-_SELDOM = st.sampled_from([False, False, True])
 
-
-@st.composite
+@composite
 def _runs(draw: st.DrawFn, widths: st.SearchStrategy[int]) -> Case:
     case = draw(cases.methods(cases.EVERY_OPTIMIZER, plain=draw(st.booleans())))
     case["options"].pop("columns", None)
-    steps, last = draw(st.sampled_from([3, 2, 1])), draw(_SELDOM)
-    rates = st.sampled_from([0.5, 0.125] if last else [0.5, 0.125, 0.0])
+    steps, last = draw(among(3, 2, 1)), draw(among(False, False, True))
+    rates = among(0.5, 0.125) if last else among(0.5, 0.125, 0.0)
     return case | {
         "gradients": draw(ms.real_arrays(steps, 2))[:, : draw(widths)].copy(),
         "rates": np.array([draw(rates) for _ in range(steps)]),
         "last_iterate": last,
-        "projected": draw(_SELDOM),
+        "projected": draw(among(False, False, True)),
     }
 
 
@@ -42,7 +41,7 @@ def _subject(theta: Array, options: Case, rates: Array, projected: bool, **metho
     "step.resume",
     "A run that goes on from `state_dict()` is bit-identical to an unbroken one, record and all, "
     "for every optimizer and `LastIterate`. The totals are 0 before a step, or with no elements.",
-    Search(_runs(st.sampled_from([2, 2, 0])), share=0.6),
+    Search(_runs(among(2, 2, 0)), share=0.6),
     about="code",
 )
 def resume(arithmetic: Arithmetic, gradients: Array, **method: Any) -> Sides:

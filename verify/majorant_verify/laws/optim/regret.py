@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import majorant as mj
 import majorant_strategies as ms
+from majorant_strategies.reuse import among, composite
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, Dataset, Search, Sides, law
@@ -19,7 +20,7 @@ from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import Array, lengths
 
 
-@st.composite
+@composite
 def _with_comparator(draw: st.DrawFn, runs: st.SearchStrategy[Case], inside: bool = False) -> Case:
     case = draw(runs)
     d = len(case["start"])
@@ -37,7 +38,7 @@ def _searches(monotone: bool = False, projected: bool = False) -> list[Search]:
     ]
 
 
-@st.composite
+@composite
 def _straight_runs(draw: st.DrawFn) -> Case:
     """All gradients point one way and φ is the end, so that the first point is the furthest."""
     d, steps = draw(st.integers(2, 4)), draw(st.integers(3, 8))
@@ -128,7 +129,7 @@ def projected(arithmetic: Arithmetic, **case: Any) -> Sides:
     yield from regret.bounded(regret.linear.sum(-1), sizes(run))
 
 
-@st.composite
+@composite
 def _momentum_runs(draw: st.DrawFn, given: bool) -> Case:
     case: Case
     if given:
@@ -185,9 +186,9 @@ def momentum(arithmetic: Arithmetic, **case: Any) -> Sides:
     yield Comparison(label, total, "≤", bound, regret.telling, regret.ranked)
 
 
-@st.composite
+@composite
 def _small_runs(draw: st.DrawFn) -> Case:
-    d, steps = draw(st.sampled_from([1, 1, 2])), draw(st.integers(2, 3))
+    d, steps = draw(among(1, 1, 2)), draw(st.integers(2, 3))
     return {
         "H": draw(cases.small_sequences(d, steps, definite=True))
         * 2 ** abs(draw(cases.small_arrays(steps, 1, 1))),

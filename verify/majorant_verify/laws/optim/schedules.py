@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import majorant as mj
 import majorant_strategies as ms
+from majorant_strategies.reuse import among, composite
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, Search, Sides, Undecided, law
@@ -14,7 +15,7 @@ from majorant_verify.oracles import bounds, convex
 from majorant_verify.tolerance import Array
 
 
-@st.composite
+@composite
 def _positive(draw: st.DrawFn, max_exponent: int) -> Array:
     numbers = draw(ms.weight_sequences(st.integers(1, 30))) * draw(ms.scales(max_exponent))
     return np.array(numbers, draw(cases.DTYPES))
@@ -46,7 +47,7 @@ def weights(arithmetic: Arithmetic, rates: Array, final_zero: bool) -> Sides:
     )
 
 
-@st.composite
+@composite
 def _refinements(draw: st.DrawFn) -> Case:
     return {"q": draw(_positive(6)), "scale": draw(ms.weight_sequences(1))[0] * draw(ms.scales(6))}
 
@@ -92,18 +93,14 @@ def linear_decay(arithmetic: Arithmetic, q: Array, scale: float) -> Sides:
     )
 
 
-@st.composite
+@composite
 def _noisy_runs(draw: st.DrawFn) -> Case:
     """A few levels of q in turn, for runs with one window, several, or one for each step."""
-    levels = draw(
-        st.lists(st.sampled_from([1.0, 0.0, 3.0, 10.0, 2.0**-10]), min_size=1, max_size=8)
-    )
-    q = np.resize(
-        np.repeat(levels, draw(st.integers(1, 5))), draw(st.sampled_from([7, 40, 1, 12, 61]))
-    )
+    levels = draw(st.lists(among(1.0, 0.0, 3.0, 10.0, 2.0**-10), min_size=1, max_size=8))
+    q = np.resize(np.repeat(levels, draw(st.integers(1, 5))), draw(among(7, 40, 1, 12, 61)))
     choices = {
         "window": st.integers(1, 9),
-        "floor": st.sampled_from([0.5, 0.0]),
+        "floor": among(0.5, 0.0),
         "scale": ms.scales(6),
     }
     return {"q": q, "options": draw(st.fixed_dictionaries({}, optional=choices))}

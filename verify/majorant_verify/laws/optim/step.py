@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
+from majorant_strategies.reuse import among, composite
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Search, Sides, law, none_of
@@ -29,12 +30,12 @@ def _tensors(shapes: st.SearchStrategy[list[int]]) -> st.SearchStrategy[dict[str
     return st.fixed_dictionaries({"shape": shapes, "param": layouts, "grad": layouts})
 
 
-@st.composite
+@composite
 def _cases(
     draw: st.DrawFn, tensors: st.SearchStrategy[list[dict[str, Any]]], long: bool = False
 ) -> Case:
     case = draw(cases.optimizer_runs(cases.methods()))
-    steps = len(case["gradients"]) + (draw(st.sampled_from([300, 2100])) if long else 0)
+    steps = len(case["gradients"]) + (draw(among(300, 2100)) if long else 0)
     switches = {"track": draw(st.booleans()), "check_finite": draw(st.booleans())}
     switches["negating"] = draw(st.booleans())
     return case | {"steps": steps, "tensors": draw(tensors)} | switches

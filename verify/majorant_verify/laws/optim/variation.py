@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import majorant as mj
 import majorant_strategies as ms
+from majorant_strategies.reuse import among, composite
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, Search, Sides, law
@@ -115,7 +116,7 @@ def invariance(arithmetic: Arithmetic, H: Array, diagonal: bool, Q: Array, facto
     yield Comparison("Λ_T(c·QHQᵀ) = c·Λ_T(H)", computed, "=", factor * original, len(H) >= 2)
 
 
-@st.composite
+@composite
 def _with_points(draw: st.DrawFn) -> Case:
     case = draw(cases.any_sequences())
     steps, d = case["H"].shape[:2]
@@ -123,7 +124,7 @@ def _with_points(draw: st.DrawFn) -> Case:
     points = draw(ms.real_arrays(1 if draw(st.booleans()) else steps, d)) * np.ones((steps, 1))
     # So does ending at φ, or reaching it before H falls.
     points = np.vstack([points, draw(ms.real_arrays(d))])
-    points[draw(st.sampled_from([steps + 1, steps, 1])) :] = 0
+    points[draw(among(steps + 1, steps, 1)) :] = 0
     return case | {"offsets_from_phi": points[:-1], "end": points[-1]}
 
 

@@ -9,6 +9,7 @@ from scipy import sparse
 import majorant as mj
 import majorant_strategies as ms
 from majorant._arrays import to_host
+from majorant_strategies.reuse import among, composite
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
 from majorant_verify.laws.svm.certificates import claimed_minimum, dual_bound, less_gap, reach
@@ -33,22 +34,22 @@ from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import SAFETY, Array, stack
 
 
-@st.composite
+@composite
 def _cases(draw: st.DrawFn, truncated: bool = True, many: bool = False, short: bool = True) -> Case:
     """`starts` has at least a row of (w, b) for each class. A `delta` asks for `TruncatedSVC`."""
     case = draw(class_cases(st.integers(4, 14), many=many))
     if truncated:
         case["options"] |= {"delta": draw(DELTAS), "init": draw(INITS)}
     if short:
-        case["options"]["max_iter"] = draw(st.sampled_from([5000, 5000, 5000, 3]))
+        case["options"]["max_iter"] = draw(among(5000, 5000, 5000, 3))
     if short and truncated:
-        case["options"]["max_stages"] = draw(st.sampled_from([1000, 1000, 1, 2]))
+        case["options"]["max_stages"] = draw(among(1000, 1000, 1, 2))
     if draw(st.booleans()):
         case["starts"] = draw(ms.real_arrays(4, case["X"].shape[1] + 1))
     return case
 
 
-@st.composite
+@composite
 def _two_points(draw: st.DrawFn) -> Case:
     case = draw(class_cases(st.integers(4, 10), many=True))
     points = draw(ms.real_arrays(2, 4, case["X"].shape[1] + 1)) * draw(ms.scales(2))

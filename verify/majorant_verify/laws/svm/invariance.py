@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import majorant_strategies as ms
+from majorant_strategies.reuse import among, composite
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
 from majorant_verify.laws.svm.certificates import reach
@@ -51,10 +52,10 @@ def _changed(case: Case, change: str, H: Array | None, comparator: Array | None)
     return _Changed(case | data, sources, turn)
 
 
-@st.composite
+@composite
 def _cases(draw: st.DrawFn) -> Case:
-    case, change = draw(svm_cases(starts=False)), draw(st.sampled_from(_CHANGES))
-    case["options"]["tol"], d = draw(st.sampled_from([1e-8, 1e-12])), case["X"].shape[1]
+    case, change = draw(svm_cases(starts=False)), draw(among(*_CHANGES))
+    case["options"]["tol"], d = draw(among(1e-8, 1e-12)), case["X"].shape[1]
     # No gap bounds the error of the robust guess, so nothing tells which of its rows are in doubt.
     case["options"]["init"] = "hinge"
     if change == "repeat":

@@ -10,6 +10,7 @@ from sklearn.svm import SVC
 from sklearn.utils import get_tags
 
 import majorant_strategies as ms
+from majorant_strategies.reuse import among, composite
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
 from majorant_verify.laws.svm.certificates import claimed_minimum, dual_bound
@@ -26,55 +27,55 @@ _DEFAULT_STEPS, _QUERIES = 5000, 30
 _MANY_VALUES, _MOST_COPIES = 2**20 + 2**10, 1000
 
 
-@st.composite
+@composite
 def _cases(draw: st.DrawFn) -> Case:
     case = draw(svm_cases(("mm",), starts=False))
     size = float(abs(as_dense(case["X"])).max()) or 1.0
-    name = draw(st.sampled_from(["rbf", "poly", "rbf", "poly", "sigmoid"]))
-    gamma = draw(st.sampled_from(["scale", "scale", "auto", 0.5, 3.0]))
+    name = draw(among("rbf", "poly", "rbf", "poly", "sigmoid"))
+    gamma = draw(among("scale", "scale", "auto", 0.5, 3.0))
     # A rule of thumb for γ presumes entries of about 1.
     case["X"] = case["X"] if gamma == "scale" else case["X"] / size
     case["options"] |= {
         "kernel": name,
         "gamma": gamma,
-        "degree": draw(st.sampled_from([2, 3, 1, 0])),
-        "coef0": draw(st.sampled_from([0.0, 1.0, 0.5, -0.5])),
+        "degree": draw(among(2, 3, 1, 0)),
+        "coef0": draw(among(0.0, 1.0, 0.5, -0.5)),
         "C": draw(ms.scales(2)),
-        "cache_size": draw(st.sampled_from([200.0, 1e-9])),
-        "max_iter": draw(st.sampled_from([_DEFAULT_STEPS if name == "rbf" else 100] * 2 + [1])),
+        "cache_size": draw(among(200.0, 1e-9)),
+        "max_iter": draw(among(*[_DEFAULT_STEPS if name == "rbf" else 100] * 2, 1)),
     }
-    return case | {"given_as": draw(st.sampled_from(["name"] * 4 + ["precomputed", "function"]))}
+    return case | {"given_as": draw(among(*["name"] * 4, "precomputed", "function"))}
 
 
 def _named(cases: st.SearchStrategy[Case], **kernel: Any) -> st.SearchStrategy[Case]:
     return cases.map(lambda case: case | {"options": case["options"] | kernel, "given_as": "name"})
 
 
-@st.composite
+@composite
 def _hard_margins(draw: st.DrawFn) -> Case:
     """Distinct rows, which the kernel parts, at a cost that magnifies the rounding of a margin."""
     case = draw(seeded_cases("mm", rows=draw(st.integers(3, 9)), features=4))
     return case | {"options": case["options"] | {"C": 10.0 ** draw(st.integers(6, 14))}}
 
 
-@st.composite
+@composite
 def _far_from_the_origin(draw: st.DrawFn) -> Case:
     """An offset in every column, or in one, or a column like a time that is sometimes missing."""
     case = draw(_named(seeded_cases("mm", rows=12, features=3), **_RBF))
-    where = draw(st.sampled_from([np.s_[:], np.s_[:, 1], np.s_[::2, 1]]))
+    where = draw(among(np.s_[:], np.s_[:, 1], np.s_[::2, 1]))
     case["X"][where] += 10.0 ** draw(st.integers(2, 9))
     X = sparse.csr_array(case["X"]) if draw(st.booleans()) else case["X"]
-    options = {"gamma": draw(st.sampled_from(["scale", 0.5])), "init": draw(INITS)}
+    options = {"gamma": draw(among("scale", 0.5)), "init": draw(INITS)}
     return case | {"X": X, "options": case["options"] | options}
 
 
-@st.composite
+@composite
 def _near_a_tie(draw: st.DrawFn) -> Case:
     """δ is just below the plain SVM's least margin, so a proof takes a gap far below `tol`."""
     case = draw(_named(seeded_cases("mm", rows=16, features=2), **_QUADRATIC))
     X, y = case["X"], case["y"]
     plain = SVC(**case["options"], tol=SOLVER_WIDTH).fit(X, y, case["sample_weight"])
-    delta = float((y * plain.decision_function(X)).min()) - draw(st.sampled_from([1e-3, 1e-4]))
+    delta = float((y * plain.decision_function(X)).min()) - draw(among(1e-3, 1e-4))
     return case | {"options": case["options"] | {"delta": min(delta, 0.9)}, "well_scaled": True}
 
 

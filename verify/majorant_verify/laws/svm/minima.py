@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
+from majorant_strategies.reuse import composite
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
 from majorant_verify.laws.svm.certificates import (
@@ -27,7 +28,7 @@ _MOST_ROWS = 10
 _PROBED_WEIGHTS = 2
 
 
-@st.composite
+@composite
 def _few_stages(draw: st.DrawFn) -> Case:
     case = draw(svm_cases(cut_short=True))
     return case | {"options": case["options"] | {"max_stages": draw(st.integers(1, 3))}}

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import majorant as mj
 import majorant_strategies as ms
+from majorant_strategies.reuse import among, composite
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, Search, Sides, law
 from majorant_verify.laws.svm.fits import fit
@@ -126,15 +127,15 @@ def _svm_steps(arithmetic: Arithmetic, **case: Any) -> Iterator[_Descent | Compa
         old = stage.point
 
 
-@st.composite
+@composite
 def _family_cases(draw: st.DrawFn) -> Case:
     rows, d = draw(st.integers(1, 5)), draw(st.integers(1, 3))
     return {
-        "family": draw(st.sampled_from(list(_FAMILIES))),
+        "family": draw(among(*_FAMILIES)),
         "A": draw(ms.real_arrays(rows, d)) * draw(ms.scales(2)),
         "c": draw(ms.real_arrays(rows)),
         "start": draw(ms.real_arrays(d)) * draw(ms.scales(2)),
-        "stride": draw(st.sampled_from([1.0, 0.5, 0.01, 1.9])),
+        "stride": draw(among(1.0, 0.5, 0.01, 1.9)),
     }
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import majorant as mj
+from majorant_strategies.reuse import among, composite
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, Search, Sides, law, none_of
@@ -12,23 +13,21 @@ from majorant_verify.tolerance import Array
 _ALLOWED_EPSILONS = 1024
 
 
-@st.composite
+@composite
 def _scripts(draw: st.DrawFn) -> Case:
     """Falls, and rises on either side of what passes for rounding."""
-    dtype, scale = draw(cases.DTYPES), draw(st.sampled_from([0.0, 1.0, 64.0]))
-    script = [draw(st.sampled_from([8.0, -8.0, 0.25]))]
-    for fall in draw(
-        st.lists(st.sampled_from([0.0, 0.0, 0.125, 1.0, 4.0]), min_size=1, max_size=5)
-    ):
-        epsilons = draw(st.sampled_from([0, 1000, 1100]))
+    dtype, scale = draw(cases.DTYPES), draw(among(0.0, 1.0, 64.0))
+    script = [draw(among(8.0, -8.0, 0.25))]
+    for fall in draw(st.lists(among(0.0, 0.0, 0.125, 1.0, 4.0), min_size=1, max_size=5)):
+        epsilons = draw(among(0, 1000, 1100))
         rise = epsilons * float(np.spacing(np.ones((), dtype))) * max(scale, *map(abs, script))
         script.append(script[-1] - fall if fall else script[-1] + rise)
     return {
         "script": np.array(script, dtype),
-        "tol": draw(st.sampled_from([None, 0.0, 0.125, 0.5])),
-        "max_steps": draw(st.sampled_from([9, 9, 0, 1, 2])),
+        "tol": draw(among(None, 0.0, 0.125, 0.5)),
+        "max_steps": draw(among(9, 9, 0, 1, 2)),
         "scale": scale,
-        "dominance": draw(st.sampled_from([0.0, 0.25, 0.75, 2.0])),
+        "dominance": draw(among(0.0, 0.25, 0.75, 2.0)),
     }
 
 

@@ -8,17 +8,20 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import majorant_strategies as ms
+from majorant_strategies.reuse import among, composite, either
 from majorant_verify.law import Case, Dataset
 
 DELTAS = st.sampled_from([0.0, -1.0, 0.5]) | st.floats(-4, 0.99)
 INITS = st.sampled_from(["hinge", "robust"])
 
 _CLASS_WEIGHTS = st.sampled_from([None, None, None, "balanced", "balanced", [1.0, 3.0], [0.1, 1.0]])
+_LISTED = [None, None, [3.0], [0.5, 2.0, 0.0]]
+_MANY_WEIGHTS = {False: among(*_LISTED), True: among(*_LISTED, "balanced")}
 # The solver changes its method for data this wide.
 _WIDE_COPIES = 160
 
 
-@st.composite
+@composite
 def svm_cases(
     draw: st.DrawFn,
     methods: tuple[str, ...] = ("mm", "cccp"),
@@ -32,15 +35,15 @@ def svm_cases(
     X, y, weights = draw(ms.labelled_data(rows=rows))
     if wide:
         X = np.tile(X, _WIDE_COPIES) / 16
-    method = draw(st.sampled_from(methods))
+    method = draw(among(*methods))
     options: dict[str, Any] = {"C": draw(ms.scales(4))}
     if method != "hinge":
         options |= {"delta": draw(DELTAS), "init": draw(INITS)}
-    options["tol"] = draw(st.sampled_from([1e-8, 1e-8, 1e-3, 0.5]))
+    options["tol"] = draw(among(1e-8, 1e-8, 1e-3, 0.5))
     if class_weight := draw(_CLASS_WEIGHTS):
         options["class_weight"] = class_weight
     if cut_short:
-        options["max_iter"] = draw(st.sampled_from([5000, 5000, 1, 2, 5]))
+        options["max_iter"] = draw(among(5000, 5000, 1, 2, 5))
     data: Case = {
         "X": sparse.csr_array(X) if draw(st.booleans()) else X,
         "y": y,
@@ -60,19 +63,18 @@ def without_intercept(cases: st.SearchStrategy[Case]) -> st.SearchStrategy[Case]
     return cases.map(changed)
 
 
-@st.composite
+@composite
 def class_cases(
     draw: st.DrawFn, rows: st.SearchStrategy[int], balanced: bool = True, many: bool = False
 ) -> Case:
     """Two to four classes, any of which may lack weight, and the options that give the costs."""
     X, signs, weights = draw(ms.labelled_data(rows=rows))
-    patterns = [[0, 0, 5], [0, 0, 5, -3]] + ([] if many else [[0]])
-    labels = np.resize(draw(st.sampled_from(patterns)), len(signs))
-    X[labels == 5, -1] += draw(st.sampled_from([1, 0])) * abs(X[:, -1]).max()
+    patterns = [(0, 0, 5), (0, 0, 5, -3), (0,)][: 2 if many else 3]
+    labels = np.resize(draw(among(*patterns)), len(signs))
+    X[labels == 5, -1] += draw(among(1, 0)) * abs(X[:, -1]).max()
     X = np.column_stack([X, 0 * signs]) if draw(st.booleans()) else X
     options: dict[str, Any] = {"C": draw(ms.scales(2))}
-    choices = [None, None, [3.0], [0.5, 2.0, 0.0], *["balanced"] * balanced]
-    if class_weight := draw(st.sampled_from(choices)):
+    if class_weight := draw(_MANY_WEIGHTS[balanced]):
         options["class_weight"] = class_weight
     return {
         "X": sparse.csr_array(X) if draw(st.booleans()) else X,
@@ -82,7 +84,7 @@ def class_cases(
     }
 
 
-@st.composite
+@composite
 def seeded_cases(
     draw: st.DrawFn, method: str, rows: int, features: int, density: float = 1.0
 ) -> Case:
@@ -95,31 +97,31 @@ def seeded_cases(
     return data | {"method": method, "options": {"C": 1.0}}
 
 
-@st.composite
+@composite
 def tie_cases(draw: st.DrawFn, methods: tuple[str, ...] = ("mm", "cccp")) -> Case:
     """One feature of small integers, on which margins often equal δ exactly."""
     entries = st.integers(-3, 3)
-    rows = st.tuples(entries, st.sampled_from([1, -1]))
+    rows = st.tuples(entries, among(1, -1))
     drawn = [(draw(entries), label) for label in (1, -1)]
     x, y = np.array(drawn + draw(st.lists(rows, min_size=2, max_size=6)), float).T
     options = {
-        "C": draw(st.sampled_from([1.0, 2.0, 4.0, 0.5])),
-        "delta": draw(st.sampled_from([0.0, -1.0])),
+        "C": draw(among(1.0, 2.0, 4.0, 0.5)),
+        "delta": draw(among(0.0, -1.0)),
     }
     data = {"X": x[:, None].copy(), "y": y.copy(), "sample_weight": np.ones(len(y))}
-    return data | {"method": draw(st.sampled_from(methods)), "options": options}
+    return data | {"method": draw(among(*methods)), "options": options}
 
 
-@st.composite
+@composite
 def near_tie_cases(draw: st.DrawFn) -> Case:
     """`tie_cases` with δ moved a little, so that only a gap far below `tol` tells the side."""
-    case, offset = draw(tie_cases()), draw(st.sampled_from([1e-4, -1e-4, 2e-5, -2e-5, 3e-6]))
+    case, offset = draw(tie_cases()), draw(among(1e-4, -1e-4, 2e-5, -2e-5, 3e-6))
     options = case["options"] | {"delta": case["options"]["delta"] + offset}
     X = sparse.csr_array(case["X"]) if draw(st.booleans()) else case["X"]
     return case | {"X": X, "options": options, "well_scaled": True}
 
 
-@st.composite
+@composite
 def blank_cases(draw: st.DrawFn) -> Case:
     """Features that tell nothing, balanced classes and a start, so that many b are optimal."""
     case = draw(svm_cases(("hinge", "mm"), starts=False))
@@ -128,10 +130,10 @@ def blank_cases(draw: st.DrawFn) -> Case:
     return case | blank | {"coef_init": start[:-1], "intercept_init": float(start[-1])}
 
 
-@st.composite
+@composite
 def point_cases(draw: st.DrawFn) -> Case:
     """A problem with two points, `start` and `comparator`. No model is fitted to it."""
-    case = draw(svm_cases(starts=False) | tie_cases())
+    case = draw(either(svm_cases(starts=False), tie_cases()))
     for name in ("start", "comparator"):
         point = draw(ms.real_arrays(case["X"].shape[1] + 1)) * draw(ms.scales(2))
         case |= {name: point[:-1], f"{name}_intercept": float(point[-1])}

@@ -8,6 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import majorant as mj
+from majorant_strategies.reuse import among, composite
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
 from majorant_verify.laws.svm.fits import as_dense, costs_of, library_options, predictions
@@ -18,19 +19,19 @@ from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import Array
 
 
-@st.composite
+@composite
 def _cases(draw: st.DrawFn, fit_first: bool) -> Case:
     case = draw(class_cases(st.integers(3, 10), balanced=fit_first))
-    scale, offset = draw(st.sampled_from([(1.0, 0.0)] * 3 + [(1e-80, 0.0), (1e-3, 100.0)]))
+    scale, offset = draw(among(*[(1.0, 0.0)] * 3, (1e-80, 0.0), (1e-3, 100.0)))
     case["X"] = as_dense(case["X"]) * scale + offset if offset else case["X"] * scale
     case["options"] |= {
         "delta": draw(DELTAS),
-        "optimizer": draw(st.sampled_from(["adagrad", "adam", "amsgrad"])),
-        "lr": draw(st.sampled_from([None, 0.7, 0.03])),
-        "batch_size": draw(st.sampled_from([3, 2, 32, 5] if fit_first else [3, 2, 32, 1])),
+        "optimizer": draw(among("adagrad", "adam", "amsgrad")),
+        "lr": draw(among(None, 0.7, 0.03)),
+        "batch_size": draw(among(3, 2, 32, 5 if fit_first else 1)),
         "warmup": draw(st.integers(0, 2)),
-        "epochs": draw(st.sampled_from([None, None, 1, 2])),
-        "fit_intercept": draw(st.sampled_from([True, True, True, False])),
+        "epochs": draw(among(None, None, 1, 2)),
+        "fit_intercept": draw(among(True, True, True, False)),
         "random_state": draw(st.integers(0, 9)),
     }
     balanced = case["options"].get("class_weight") == "balanced"

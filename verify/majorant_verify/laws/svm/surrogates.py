@@ -13,6 +13,7 @@ from majorant.svm.loss import TruncatedLoss
 from majorant.svm.problem import Boxes, Solution
 from majorant.svm.rows import checked_matrix
 from majorant.svm.solver import LinearSolver
+from majorant_strategies.reuse import among, composite
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
 from majorant_verify.laws.svm.certificates import lowest_surrogate
@@ -66,10 +67,10 @@ def _loss(svm: Svm) -> TruncatedLoss:
     return TruncatedLoss(list(np.atleast_2d(svm.y)), svm.costs.floats, svm.delta, svm.cccp)
 
 
-@st.composite
+@composite
 def _margins(draw: st.DrawFn) -> Case:
     delta, offsets = draw(DELTAS), draw(ms.real_arrays(4)) * draw(ms.scales(12))
-    return {"margins": draw(st.sampled_from([0.0, 1.0, delta])) + offsets, "delta": delta}
+    return {"margins": draw(among(0.0, 1.0, delta)) + offsets, "delta": delta}
 
 
 @law(
