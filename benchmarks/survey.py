@@ -130,7 +130,7 @@ def main():
         "",
         "Each row is one call of `check`, in float64 and float32 unless it says otherwise. A link",
         "leads to a standalone script, which was run on its own and failed as the finding says,",
-        "unless it is marked NOT CONFIRMED. [Checking](../docs/checking.md) explains the checks.",
+        "unless it is marked NOT CONFIRMED. [The checks](../docs/checks.md) explains the findings.",
         "A preconditioner that is not monotone or not positive is a property of the method, and no",
         "fault. A finding may be what the library intends. Testing is evidence, not proof.",
         "",

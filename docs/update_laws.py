@@ -1,20 +1,31 @@
-"""Rewrites the table in laws.md from the registry."""
+"""Rewrites the tables in laws.md from the registry."""
 
-import re
+from itertools import groupby
 from pathlib import Path
 
-from majorant_verify.law import all_laws
+from majorant_verify.law import Law, all_laws
 
 PAGE = Path(__file__).with_name("laws.md")
-HEAD = "| id | statement | hypotheses |\n| --- | --- | --- |\n"
+MARK = "<!-- docs/update_laws.py writes the rest of this page. -->\n"
 
 
-def table() -> str:
-    rows = [(f"`{law.id}`", law.statement, law.hypotheses) for law in all_laws().values()]
-    cells = [[cell.replace("|", r"\|").replace("*", r"\*") for cell in row] for row in rows]
-    return HEAD + "".join(f"| {' | '.join(row)} |\n" for row in cells) + "\n"
+def row(law: Law) -> str:
+    assumed = f"<br>*Assumes:* {escaped(law.hypotheses)}" if law.hypotheses else ""
+    return f"| `{law.id}` | {escaped(law.statement)}{assumed} |\n"
+
+
+def escaped(text: str) -> str:
+    return text.replace("|", r"\|").replace("*", r"\*")
+
+
+def page() -> str:
+    families = groupby(all_laws().values(), lambda law: law.id.partition(".")[0])
+    tables = (
+        f"\n## {family}\n\n| id | statement |\n| --- | --- |\n{''.join(map(row, laws))}"
+        for family, laws in families
+    )
+    return PAGE.read_text("utf-8").partition(MARK)[0] + MARK + "".join(tables)
 
 
 if __name__ == "__main__":
-    old_table = re.escape(HEAD) + r"(\|.*\n)*\n"
-    PAGE.write_text(re.sub(old_table, lambda _: table(), PAGE.read_text("utf-8")), "utf-8")
+    PAGE.write_text(page(), "utf-8")

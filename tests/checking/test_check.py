@@ -205,5 +205,5 @@ def test_names_and_options_stay_text_in_a_script():
 
 
 def test_the_manual_lists_every_check(pytestconfig):
-    page = (pytestconfig.rootpath / "docs" / "checking.md").read_text("utf-8")
+    page = (pytestconfig.rootpath / "docs" / "checks.md").read_text("utf-8")
     assert [id for id in CHECKS if f"| `{id}` |" not in page] == []
