@@ -46,7 +46,7 @@ def check_command(line, shown, folder):
     arguments = []
     for word in words:
         arguments += [path.relative_to(folder) for path in folder.glob(word)] or [word]
-    result = majorant(*arguments, cwd=folder, COLUMNS=100)
+    result = majorant(*arguments, cwd=folder, COLUMNS=100, OMP_NUM_THREADS=1)
     printed = result.stdout + result.stderr
     assert result.returncode == ("violated" in shown), printed
     if words[0] == "verify":  # Its cases change with Hypothesis's version and with the source.
