@@ -257,14 +257,16 @@ def solution_error(matrices: Rounded, right: Rounded, solutions: Array, least: A
     return np.where(least > moved, residual / (least - moved), np.inf)[..., None]
 
 
-def root_error(factors: Rounded) -> Array:
+def root_error(factors: Array) -> Array:
     """How far one update of (AᵀA)^{1/2} in its own basis may move it, in the Frobenius norm.
 
     It takes four orthogonal transformations, each as backward stable as an eigensolver: into the
     basis, to bidiagonal form, to diagonal form, and of the basis itself. A change of A moves the
     root by at most √2 times as much (Araki and Yamagami, 1981).
     """
-    return np.asarray(4 * np.sqrt(2) * spectral_error(factors.exact()))
+    unit, underflow, _ = limits("float64")
+    each = 2 * factors.shape[-1] * (unit * lengths(lengths(factors)) + underflow)
+    return np.asarray(4 * 2**0.5 * each)
 
 
 def basis_error(vectors: Rounded, updates: int) -> Array:

@@ -1,5 +1,6 @@
 """The update rules of the dense optimizers, and of steps under given H_t."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,14 +30,13 @@ class _Spectrum(NamedTuple):
         product: Array = self.rows.mT @ (self.values[..., None] * self.rows)
         return np.asarray((product + product.mT) / 2)
 
-    @property
-    def size(self) -> Array:
-        return lengths(self.values)
+    def plus_own_error(self) -> "_Spectrum":
+        """That of one more pass through the basis."""
+        return self._replace(error=self.error + root_error(self.values[:, None]))
 
-    def formed(self) -> "_Spectrum":
-        """With the error of one more pass through the basis."""
-        diagonal = self.values[..., None] * np.eye(self.values.shape[-1], dtype=int)
-        return self._replace(error=self.error + root_error(Rounded(diagonal)))
+    def floor(self) -> Array:
+        """For its eigenvalues, however it was rounded."""
+        return np.asarray(np.maximum(np.asarray(self.values, float).min(-1) - self.error, 0))
 
 
 class DenseReference:
@@ -47,69 +47,72 @@ class DenseReference:
 
     def __init__(self, name: str, options: dict[str, Any], height: int, width: int) -> None:
         self._name, self._options, self._shape = name, options, (-1, height, width)
+        self._decay, self._eps = options.get("alpha", 1.0), options["eps"]
         self._roots: dict[str, _Spectrum] = {}
         self._envelope: _Spectrum | None = None
         self._t = 0
 
     def step(self, theta: Rounded, g: Rounded, lr: Rounded) -> Move:
-        dtype, options, self._t = theta.dtype, self._options, self._t + 1
+        dtype, self._t = theta.dtype, self._t + 1
         theta, g = theta.computed_in(np.float64), g.computed_in(np.float64)
-        if options["weight_decay"]:
-            g = g + options["weight_decay"] * theta
-        H, least, gain = (self._shampoo if self._name == "shampoo" else self._full)(g)
+        if self._options["weight_decay"]:
+            g = g + self._options["weight_decay"] * theta
+        kept, gained = _root_weights(self._decay, g.precise)
+        H, least = self._shampoo(g) if self._name == "shampoo" else self._full(g * gained, kept)
 
         x = (H.rows.mT @ ((H.rows @ g.value[..., None]) / H.values[..., None]))[..., 0]
         # No gradient has more along an eigenvector than the root allows, so it shares that error.
-        moved = sum(root.error for root in self._roots.values()) / gain**0.5
+        moved = sum(root.error for root in self._roots.values()) / gained.floats
         moved = moved + lengths(g.error) + basis_error(g, self._t)
         scaled = Rounded(x, ((moved + H.error * lengths(x)) / least)[:, None])
         after = (theta - lr * scaled).computed_in(dtype).stored()
         return Move(after, g, scaled, Rounded(H.matrices, H.error[:, None, None]))
 
-    def _full(self, g: Rounded) -> tuple[_Spectrum, Array, float]:
-        """H, a floor for its eigenvalues however it was rounded, and the weight of ggᵀ."""
-        decay, eps = self._options.get("alpha", 1.0), self._options["eps"]
-        gain = 1 - Rounded.of(decay, g.precise) if decay < 1 else Rounded.of(1.0, g.precise)
-        root = self._absorb("V", (g * gain.sqrt())[:, None], Rounded.of(decay, g.precise))
+    def _full(self, row: Rounded, kept: Any) -> tuple[_Spectrum, Array]:
+        """H, and a floor for its eigenvalues."""
+        root = self._absorb("V", row[:, None], kept)
         if self._options.get("monotone") and self._name == "full-rmsprop":
             if (old := self._envelope) is not None:
-                change = Rounded(root.matrices - old.matrices)
-                raised = Rounded(old.matrices + matrices.positive_part(change).value)
-                values, vectors = matrices.eigenpairs(raised)
-                error = old.error + root.error + root_error(raised)
-                root = _Spectrum(np.maximum(values, 0), vectors.mT, error)
+                raised = old.matrices
+                raised = raised + matrices.positive_part(Rounded(root.matrices - raised)).value
+                values, vectors = matrices.eigenpairs(Rounded(raised))
+                root = _Spectrum(np.maximum(values, 0), vectors.mT, old.error + root.error)
+                root = root.plus_own_error()
             self._envelope = root
-        least = np.maximum(np.asarray(root.values, float).min(-1) - root.error, 0) + eps
-        H = _Spectrum(root.values + eps, root.rows, root.error)
-        return H.formed(), least, float(gain.floats)
+        H = root._replace(values=root.values + self._eps)
+        return H.plus_own_error(), root.floor() + self._eps
 
-    def _shampoo(self, g: Rounded) -> tuple[_Spectrum, Array, float]:
-        G, one = g.rearranged(lambda a: a.reshape(self._shape)), Rounded.of(1.0, g.precise)
-        L, least_of_L = self._quarter_power(self._absorb("L", G.rearranged(lambda a: a.mT), one))
-        M, least_of_M = self._quarter_power(self._absorb("M", G, one))
+    def _shampoo(self, g: Rounded) -> tuple[_Spectrum, Array]:
+        G = g.rearranged(lambda a: a.reshape(self._shape))
+        L, least_of_L = self._quarter_power(self._absorb("L", G.rearranged(lambda a: a.mT)))
+        M, least_of_M = self._quarter_power(self._absorb("M", G))
         values = (L.values[:, :, None] * M.values[:, None]).reshape(g.shape)
-        rows = np.array([np.kron(*pair) for pair in zip(L.rows, M.rows, strict=True)])
-        error = L.error * M.size + (L.size + L.error) * M.error
-        return _Spectrum(values, rows, error), least_of_L * least_of_M, 1.0
+        rows = (L.rows[:, :, None, :, None] * M.rows[:, None, :, None]).reshape(*g.shape, -1)
+        error = L.error * lengths(M.values) + (lengths(L.values) + L.error) * M.error
+        return _Spectrum(values, rows, error), least_of_L * least_of_M
 
     def _quarter_power(self, root: _Spectrum) -> tuple[_Spectrum, Array]:
         """f(s) = (s² + ε)^{1/4}, whose slope is below 1/(2f)."""
-        eps = self._options["eps"]
-        smallest = np.maximum(np.asarray(root.values, float).min(-1) - root.error, 0)
-        least = (smallest**2 + eps) ** 0.25
-        power = _Spectrum((root.values**2 + eps) ** 0.25, root.rows, root.error / (2 * least))
-        return power.formed(), least
+        least = (root.floor() ** 2 + self._eps) ** 0.25
+        power = _Spectrum((root.values**2 + self._eps) ** 0.25, root.rows, root.error / (2 * least))
+        return power.plus_own_error(), least
 
-    def _absorb(self, name: str, rows: Rounded, decay: Rounded) -> _Spectrum:
-        """The root of decay·V + rowsᵀrows. An error in a factor of V moves it by √2 of that."""
+    def _absorb(self, name: str, rows: Rounded, kept: Any = 1) -> _Spectrum:
+        """The root of kept²·V + rowsᵀrows. An error in a factor of V moves it by √2 of that."""
         factor, error = rows.value, 2**0.5 * lengths(lengths(rows.error))
         if old := self._roots.get(name):
-            kept = decay.sqrt().value * old.values[..., None] * old.rows
-            factor = np.concatenate([kept, factor], axis=1)
-            error = error + float(decay.floats) ** 0.5 * old.error
+            factor = np.concatenate([kept * old.values[..., None] * old.rows, factor], axis=1)
+            error = error + float(kept) * old.error
         values, vectors = matrices.singular_pairs(Rounded(factor))
-        self._roots[name] = _Spectrum(values, vectors, error + root_error(Rounded(factor)))
+        self._roots[name] = _Spectrum(values, vectors, error + root_error(factor))
         return self._roots[name]
+
+
+@lru_cache(8)
+def _root_weights(decay: float, precise: bool) -> tuple[Any, Rounded]:
+    """The roots of the weights of V and of ggᵀ."""
+    old = Rounded.of(decay, precise)
+    return old.sqrt().value, (1 - old if decay < 1 else old).sqrt()
 
 
 class BlockReference:

@@ -66,10 +66,12 @@ def inverse(matrices: Rounded) -> Array:
 
 def increments(H: Rounded, diagonal: bool) -> Rounded:
     """H_t − H_{t−1} along the time axis, with H_0 = 0."""
-    axis = -2 if diagonal else -3
+    rest = (slice(None),) * (1 if diagonal else 2)
 
     def delayed(array: Array) -> Array:
-        return np.delete(np.insert(array, 0, 0, axis), -1, axis)
+        before = np.zeros_like(array)
+        before[..., 1:, *rest] = array[..., :-1, *rest]
+        return before
 
     return H - H.rearranged(delayed)
 
@@ -118,8 +120,8 @@ def singular_pairs(factors: Rounded) -> tuple[Array, Array]:
     if factors.precise:
         values, vectors = eigenpairs(Rounded(factors.value.mT @ factors.value))
         return Rounded(abs(values)).sqrt().value, vectors.mT
-    missing = max(factors.shape[-1] - factors.shape[-2], 0)
-    tall = np.pad(factors.value, [(0, 0), (0, missing), (0, 0)])
+    count, rows, d = factors.shape
+    tall = np.concatenate([factors.value, np.zeros((count, max(d - rows, 0), d))], axis=1)
     return np.linalg.svd(tall, full_matrices=False)[1:]
 
 

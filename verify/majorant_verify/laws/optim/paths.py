@@ -137,9 +137,8 @@ def loss_cases(
     case: dict[str, Any] = {} if method is None else draw(method)
     wide = case.get("optimizer") == "shampoo" and draw(st.booleans())
     # One sample makes the run deterministic, where the bounds come closest to equality.
-    loss = draw(
-        ms.convex_losses(4 if wide else st.integers(1, 3), either(among(1), st.integers(1, 4)))
-    )
+    samples = either(among(1), st.integers(1, 4))
+    loss = draw(ms.convex_losses(4 if wide else st.integers(1, 3), samples))
     n, _, d = loss.slopes.shape
     costly = projected or case.get("optimizer") in cases.DENSE
     steps = draw(st.integers(fewest_steps, (_LONGEST_COSTLY if costly else _LONGEST)[n]))
