@@ -27,9 +27,23 @@ def test_every_law_has_a_fault():
     assert {law for fault in FAULTS for law in fault.laws.split()} == set(all_laws())
 
 
+@pytest.fixture(scope="module")
+def checker(tmp_path_factory):
+    paths = map(str, [Path(__file__).parents[1], *sys.path])
+    with subprocess.Popen(
+        [sys.executable, "-B", "-m", "faults"],
+        cwd=tmp_path_factory.mktemp("faults"),
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths), "OPENBLAS_NUM_THREADS": "1"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+        yield process
+
+
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: f"{fault.laws}: {fault.name}")
-def test_laws_catch_fault(fault, tmp_path):
-    original, library = Path(mj.__file__).parent, tmp_path / "faulty" / "majorant"
+def test_laws_catch_fault(fault, checker, tmp_path):
+    original, library = Path(mj.__file__).parent, tmp_path / "majorant"
     shutil.copytree(original, library, ignore=shutil.ignore_patterns("__pycache__"))
     # A kernel's name holds a digest of its source, so all the copies can share what is compiled.
     for package in original.rglob("__init__.py"):
@@ -39,10 +53,8 @@ def test_laws_catch_fault(fault, tmp_path):
     assert source.count(fault.old) == 1
     (library / fault.file).write_text(source.replace(fault.old, fault.new), encoding="utf-8")
 
-    paths = [library.parent, Path(__file__).parents[1], *sys.path]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
-    command = [sys.executable, "-B", "-m", "faults", *fault.laws.split()]
-    subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=600)
+    print(json.dumps([str(tmp_path), fault.laws.split()]), file=checker.stdin, flush=True)
+    assert checker.stdout.readline() == "0\n"
 
     for law_id in fault.laws.split():
         result, law = results(tmp_path)[law_id], all_laws()[law_id]
