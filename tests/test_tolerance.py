@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 import majorant_strategies as ms
 from majorant_verify.oracles import losses, matrices
-from majorant_verify.oracles.steps import Reference
+from majorant_verify.rules import RULES
+from majorant_verify.rules.recurrences import Reference
 from majorant_verify.tolerance import Rounded
 
 UNIT = 2.0**-24
@@ -58,7 +59,9 @@ def test_a_maximum_ignores_the_error_of_a_term_far_below():
 @pytest.mark.parametrize("beta", [0.9, 0.999, 0.9999])
 def test_a_hyperparameter_rounded_to_float32_is_allowed_for(beta):
     options = {"betas": [0.0, beta], "eps": 1e-8, "weight_decay": 0.0}
-    step = Reference("adam", options, precise([0])).step(precise([0]), precise([1]), precise(1))
+    step = Reference(RULES["adam"], options, precise([0])).step(
+        precise([0]), precise([1]), precise(1)
+    )
     # The gain is rounded from float64, and the bias correction is computed in float32.
     theta = -1 / np.sqrt(np.float32(1 - beta) / (1 - np.float32(beta)))
     assert abs(theta - step.theta.floats) <= step.theta.error <= 3 * UNIT / (1 - beta)

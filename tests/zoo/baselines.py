@@ -4,8 +4,8 @@ import numpy as np
 
 from majorant_verify.checking.reference import follows
 from majorant_verify.checking.runs import SubjectError, traced
+from majorant_verify.checking.specs import chosen
 from majorant_verify.checking.trial import Tensor, Trial
-from majorant_verify.rules.specs import chosen
 from majorant_verify.subjects.subject import Subject
 
 

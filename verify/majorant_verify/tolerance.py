@@ -1,20 +1,21 @@
 """The one tolerance policy: every number carries a bound on what rounding may have done to it.
 
-A law does its arithmetic on `Rounded` values. Each operation passes on the errors of its operands
-and adds its own, in the precision that the code under test works in. So the bound follows the
-dtype, the size of the terms and the conditioning, and no law names a tolerance.
+A law does its arithmetic on `Rounded` values, and its sides may differ by a multiple of their bounds.
+So no law names a tolerance.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
-import mpmath
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike
 
-type Array = NDArray[Any]
-type Operand = "Rounded | float | Array"
+from majorant_verify.number import Rounded as Rounded
+from majorant_verify.number import functions
+from majorant_verify.number.linalg import frobenius
+from majorant_verify.number.linalg import spectral_error as spectral_error
+from majorant_verify.number.rounded import MP as MP
+from majorant_verify.number.rounded import Array as Array
+from majorant_verify.number.rounded import limits as limits
 
 SAFETY = 4.0
 """Bounds are for one order of evaluation. Correct code may use one with more roundings."""
@@ -30,191 +31,9 @@ SOLVER_WIDTH = 1e-6
 
 _BASIS_ROUNDINGS = 256
 
-MP = mpmath.mp.clone()
-MP.dps = 50
-
-
-class Limits(NamedTuple):
-    unit: float
-    """The unit roundoff."""
-    underflow: float
-    """The error of an underflow, which may be flushed to zero."""
-    largest: float
-
-
-_LIMITS = {
-    "float64": Limits(2.0**-53, 2.0**-1022, (2 - 2.0**-52) * 2.0**1023),
-    "float32": Limits(2.0**-24, 2.0**-126, (2 - 2.0**-23) * 2.0**127),
-    "bfloat16": Limits(2.0**-8, 2.0**-126, (2 - 2.0**-7) * 2.0**127),
-    # It has so few exponents that its subnormal numbers are not flushed.
-    "float16": Limits(2.0**-11, 2.0**-24, 65504.0),
-}
-
-
-@cache  # A dtype is slow to give its name.
-def limits(dtype: np.dtype[Any] | str) -> Limits:
-    return _LIMITS[dtype if isinstance(dtype, str) else dtype.name]
-
-
-class Rounded:
-    """An array of float64 or 50-digit values, with a bound on the error of each.
-
-    The error is infinite where the value would overflow `dtype`.
-    """
-
-    __array_ufunc__ = None  # Makes `array * rounded` call `__rmul__`.
-
-    __slots__ = ("dtype", "error", "floats", "value")
-
-    def __init__(self, value: Any, error: ArrayLike = 0.0, dtype: DTypeLike = np.float64) -> None:
-        self.value: Array = np.asarray(value)
-        self.floats: Array = np.asarray(self.value, np.float64)
-        self.error: Array = np.asarray(error, np.float64)
-        if self.error.shape != self.value.shape:
-            self.error = self.error + np.zeros(self.value.shape)
-        self.dtype: np.dtype[Any] = np.dtype(dtype)
-
-    @classmethod
-    def of(cls, value: ArrayLike, precise: bool, dtype: DTypeLike = np.float64) -> "Rounded":
-        """An input that is known exactly."""
-        floats = np.array(value, np.float64)  # A copy: the library may go on to change it.
-        return cls(_to_mpf(floats.astype(object)) if precise else floats, 0.0, dtype)
-
-    @property
-    def precise(self) -> bool:
-        return bool(self.value.dtype == object)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.value.shape
-
-    @property
-    def unit(self) -> float:
-        return limits(self.dtype).unit
-
-    @property
-    def bounded(self) -> bool:
-        return bool(np.isfinite(self.error).all())
-
-    def exact(self) -> "Rounded":
-        """The same value, taken from here on as a given."""
-        return Rounded(self.value, 0.0, self.dtype)
-
-    def widened(self, error: ArrayLike) -> "Rounded":
-        return Rounded(self.value, self.error + error, self.dtype)
-
-    def computed_in(self, dtype: DTypeLike) -> "Rounded":
-        """The same value and error, with later operations in another precision."""
-        return Rounded(self.value, self.error, dtype)
-
-    def stored(self) -> "Rounded":
-        """Allow for one rounding to the dtype, as happens to a hyperparameter."""
-        return self._rounded(self.value, self.error)
-
-    def rearranged(self, move: Callable[[Array], Array]) -> "Rounded":
-        return Rounded(move(self.value), move(self.error), self.dtype)
-
-    def __len__(self) -> int:
-        return len(self.value)
-
-    def __getitem__(self, index: Any) -> "Rounded":
-        return Rounded(self.value[index], self.error[index], self.dtype)
-
-    def __neg__(self) -> "Rounded":
-        return Rounded(-self.value, self.error, self.dtype)
-
-    def __abs__(self) -> "Rounded":
-        return Rounded(abs(self.value), self.error, self.dtype)
-
-    def __add__(self, other: Operand) -> "Rounded":
-        b = self._operand(other)
-        return self._rounded(self.value + b.value, self.error + b.error, b)
-
-    def __sub__(self, other: Operand) -> "Rounded":
-        b = self._operand(other)
-        return self._rounded(self.value - b.value, self.error + b.error, b)
-
-    def __rsub__(self, other: Operand) -> "Rounded":
-        return self._operand(other) - self
-
-    def __mul__(self, other: Operand) -> "Rounded":
-        b = self._operand(other)
-        inherited = abs(self.floats) * b.error + self.error * (abs(b.floats) + b.error)
-        return self._rounded(self.value * b.value, inherited, b)
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __truediv__(self, other: Operand) -> "Rounded":
-        b = self._operand(other)
-        least = abs(b.floats) - b.error
-        inherited = (self.error + abs(self.floats / b.floats) * b.error) / least
-        return self._rounded(self.value / b.value, np.where(least > 0, inherited, np.inf), b)
-
-    def __pow__(self, power: int) -> "Rounded":
-        slope = power * (abs(self.floats) + self.error) ** (power - 1)
-        return self._rounded(self.value**power, slope * self.error)
-
-    def powers(self, count: int) -> "Rounded":
-        """The first `count` powers of a number."""
-        return stack([self**power for power in range(1, count + 1)])
-
-    def sqrt(self) -> "Rounded":
-        """For values that are never negative. Near zero the error is the root of the error."""
-        root = _to_root(self.value) if self.precise else np.sqrt(self.value)
-        spread = np.sqrt(self.floats) + np.sqrt(np.maximum(self.floats - self.error, 0))
-        spread = np.maximum(spread, np.sqrt(self.error))
-        return self._rounded(root, self.error / np.where(spread > 0, spread, 1))
-
-    def log1p(self) -> "Rounded":
-        """For values that are never negative."""
-        value = _to_log1p(self.value) if self.precise else np.log1p(self.value)
-        return self._rounded(value, self.error / (1 + np.maximum(self.floats - self.error, 0)))
-
-    def exp(self) -> "Rounded":
-        """For values that are never positive."""
-        value = _to_exp(self.value) if self.precise else np.exp(self.value)
-        return self._rounded(value, self.error * np.exp(np.minimum(self.floats + self.error, 0)))
-
-    def sum(self, axis: int | None = None) -> "Rounded":
-        """Valid for any order of summation."""
-        terms = self.value.size if axis is None else self.shape[axis]
-        error = self.error.sum(axis) + terms * self.unit * abs(self.floats).sum(axis)
-        return self._rounded(self.value.sum(axis), error)
-
-    def max(self, axis: int | None = None) -> "Rounded":
-        """A term's error counts only as far as it could reach above the largest."""
-        behind = self.value.max(axis, keepdims=True) - self.value
-        reach = self.error - np.asarray(behind, np.float64)
-        return Rounded(self.value.max(axis), reach.max(axis), self.dtype)
-
-    def maximum(self, other: Operand) -> "Rounded":
-        b = self._operand(other)
-        lead = np.asarray(self.value - b.value, np.float64)
-        reach = np.maximum(self.error + np.minimum(lead, 0), b.error - np.maximum(lead, 0))
-        return Rounded(np.where(lead >= 0, self.value, b.value), reach, self.dtype)
-
-    def minimum(self, other: Operand) -> "Rounded":
-        return -(-self).maximum(-self._operand(other))
-
-    def _operand(self, other: Operand) -> "Rounded":
-        return other if isinstance(other, Rounded) else Rounded.of(other, self.precise, self.dtype)
-
-    def _rounded(self, value: Any, inherited: Any, other: "Rounded | None" = None) -> "Rounded":
-        dtype = self.dtype
-        if other is not None and other.dtype is not dtype:
-            dtype = max(dtype, other.dtype)
-        unit, underflow, largest = limits(dtype)
-        size = abs(np.asarray(value, np.float64))
-        error = inherited + unit * size + underflow
-        in_range = size + error <= largest
-        if np.count_nonzero(in_range) < in_range.size:
-            error = np.where(in_range, error, np.inf)
-        return Rounded(value, error, dtype)
-
 
 def stack(items: Sequence[Rounded], axis: int = 0) -> Rounded:
-    values, errors = zip(*((item.value, item.error) for item in items), strict=True)
-    return Rounded(np.stack(values, axis), np.stack(errors, axis), items[0].dtype)
+    return functions.joined(np.stack, items, axis)
 
 
 def allowance(left: Rounded, right: Rounded) -> Array:
@@ -232,16 +51,6 @@ def enough(telling: int, cases: int) -> bool:
     return telling >= max(LEAST_TELLING * cases, 1)
 
 
-def spectral_error(matrices: Rounded) -> Array:
-    """How far a backward-stable eigensolver may move a symmetric matrix, in the Frobenius norm.
-
-    It bounds the error of each eigenvalue (Weyl), and of the positive part, which is a projection.
-    """
-    d = matrices.shape[-1]
-    size, inherited = (_frobenius(part) for part in (matrices.floats, matrices.error))
-    return np.asarray(inherited + 2 * d * (matrices.unit * size + limits(matrices.dtype).underflow))
-
-
 def for_copies(result: Rounded, copies: int) -> Rounded:
     """A spectral result, if computed on that many diagonal blocks: d·‖A‖_F grows as copies^1.5."""
     return result.widened((copies**1.5 - 1) * result.error) if copies > 1 else result
@@ -249,7 +58,7 @@ def for_copies(result: Rounded, copies: int) -> Rounded:
 
 def normwise(matrices: Rounded) -> Rounded:
     """Give each entry the error of the whole matrix, as a spectral function may mix them all."""
-    return Rounded(matrices.value, _frobenius(matrices.error)[..., None, None], matrices.dtype)
+    return Rounded(matrices.value, frobenius(matrices.error)[..., None, None], matrices.dtype)
 
 
 def solution_error(matrices: Rounded, right: Rounded, solutions: Array, least: Array) -> Array:
@@ -290,12 +99,3 @@ def projection_error(points: Rounded, nearest: Array, spectra: Rounded, diameter
 
 def lengths(vectors: Array) -> Array:
     return np.asarray(np.hypot.reduce(abs(np.asarray(vectors, np.float64)), axis=-1))
-
-
-def _frobenius(matrices: Array) -> Array:
-    return np.asarray(np.hypot.reduce(matrices, axis=(-2, -1)))
-
-
-_to_mpf, _to_root, _to_log1p, _to_exp = (
-    np.frompyfunc(function, 1, 1) for function in (MP.mpf, MP.sqrt, MP.log1p, MP.exp)
-)

@@ -23,7 +23,8 @@ from majorant_verify.auditing.training import Course, Stopped, Training
 from majorant_verify.checking.setting import Setting
 from majorant_verify.law import NotApplicable
 from majorant_verify.reporting.folders import AUDIT, claims_out
-from majorant_verify.subjects.subject import USUAL, Hyper, Subject
+from majorant_verify.rules.hyperparameters import USUAL, Hyper
+from majorant_verify.subjects.subject import Subject
 from majorant_verify.tolerance import Array
 from majorant_verify.verifying.realdata import default_dataset, read_libsvm
 

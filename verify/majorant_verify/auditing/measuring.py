@@ -14,7 +14,8 @@ from majorant_verify.checking.runs import SubjectError, Trace, traced
 from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.trial import Tensor, Trial
 from majorant_verify.law import NotApplicable
-from majorant_verify.subjects.subject import USUAL, Hyper, Subject
+from majorant_verify.rules.hyperparameters import USUAL, Hyper
+from majorant_verify.subjects.subject import Subject
 from majorant_verify.tolerance import RESOLVED, SAFETY, Array
 
 _AT_ONCE = 2**20

@@ -1,5 +1,6 @@
 """Records Λ_T and q_t of a torch optimizer while it trains."""
 
+import inspect
 from array import array
 from functools import partial
 from importlib import import_module
@@ -9,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from majorant_verify.auditing import torch_state
 from majorant_verify.auditing.history import History
-from majorant_verify.auditing.torch_state import Group, widened
+from majorant_verify.rules import RULES, torch_state
+from majorant_verify.rules.torch_state import Group, Reader, widened
 
 if TYPE_CHECKING:
     from majorant_verify.auditing.results import Audit
@@ -32,7 +33,7 @@ class Monitor:
     """
 
     def __init__(self, optimizer: Any) -> None:
-        self._optimizer, self._read = optimizer, torch_state.reader_for(optimizer)
+        self._optimizer, self._read = optimizer, _reader_for(optimizer)
         if any(group.get("capturable") for group in optimizer.param_groups):
             raise ValueError("Monitor refuses capturable=True: it cannot see a graph's replays")
         self._heights: dict[Any, Any] = {}
@@ -153,3 +154,17 @@ def _gradient(group: Group, param: Any, old: Any) -> Any:
     if old is None:
         return gradient
     return (-gradient if group["maximize"] else gradient) + group["weight_decay"] * widened(old)
+
+
+def _reader_for(optimizer: Any) -> Reader:
+    readers = {r.classes["torch"]: r.read_torch for r in RULES.values() if r.read_torch}
+    step = inspect.unwrap(getattr(type(optimizer), "step", _reader_for))
+    for name, reader in readers.items():
+        kind = getattr(import_module("torch.optim"), name)
+        # A subclass with a step of its own may mean something else by the same state.
+        if isinstance(optimizer, kind) and step is inspect.unwrap(kind.step):
+            return reader
+    raise TypeError(
+        f"Monitor needs an instance of torch.optim's {', '.join(readers)} with torch's own step, "
+        f"got {type(optimizer).__name__}; `majorant audit` takes any optimizer"
+    )

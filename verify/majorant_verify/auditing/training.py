@@ -8,7 +8,8 @@ import numpy as np
 
 from majorant_verify.auditing.problem import Problem
 from majorant_verify.checking.runs import SubjectError
-from majorant_verify.subjects.subject import Hyper, Subject
+from majorant_verify.rules.hyperparameters import Hyper
+from majorant_verify.subjects.subject import Subject
 from majorant_verify.subjects.views import View
 from majorant_verify.tolerance import Array
 

@@ -15,17 +15,12 @@ from majorant_verify.checking.checks import timed
 from majorant_verify.checking.definition import Check
 from majorant_verify.checking.scripts import literal
 from majorant_verify.checking.trial import contiguous
-from majorant_verify.subjects.subject import Hyper, Subject
+from majorant_verify.rules import RULES
+from majorant_verify.rules.hyperparameters import Hyper
+from majorant_verify.rules.recurrences import Reference
+from majorant_verify.subjects.subject import Subject
+from majorant_verify.tolerance import Rounded
 
-# For each rule: its class in torch, optax and majorant, and how many arrays of state it has.
-_RULES = {
-    "sgd": ("SGD", "sgd", "SGD", 1),
-    "adagrad": ("Adagrad", "adagrad", "AdaGrad", 1),
-    "rmsprop": ("RMSprop", "rmsprop", "RMSProp", 1),
-    "adam": ("Adam", "adam", "Adam", 2),
-    "adamw": ("AdamW", "adamw", "AdamW", 2),
-    "amsgrad": ("Adam", "amsgrad", "AMSGrad", 2),
-}
 # Values at which every term of a rule shows in a few steps.
 _TELLING = {"lr": 0.1, "beta2": 0.5, "eps": 0.01, "weight_decay": 0.1}
 
@@ -81,10 +76,12 @@ class Code:
     @property
     def passes(self) -> int | None:
         """The reads and writes of an element that a step needs: g, then θ and the state twice."""
-        if self.spec.rule not in _RULES:
+        if not self.spec.definition.in_bulk:
             return None
-        states = _RULES[self.spec.rule][3] - (self.values.get("momentum") == 0)
-        return 3 + 2 * (states + any(name.startswith("max-") for name in self.spec.variant))
+        zero = Rounded.of([0.0], False)
+        reference = Reference(self.spec.definition, self.values, zero, self.spec.variant)
+        reference.step(zero, zero, zero)
+        return 3 + 2 * (len(reference.state.arrays) - (self.values.get("momentum") == 0))
 
     def checks(self, ids: Iterable[str], loads: list[Workload], thorough: bool) -> list[Check]:
         """Those with these ids, then the one at the sizes to be timed."""
@@ -99,21 +96,22 @@ class Code:
             yield
 
 
-def torch_paths(rule: str) -> dict[str, Peer]:
-    maximum = {"amsgrad": True} if rule == "amsgrad" else {}
-    paths = ["foreach"] if rule == "rmsprop" else ["fused", "foreach"]  # It has no fused RMSprop.
-    return {path: Peer(f"torch.optim:{_RULES[rule][0]}", maximum | {path: True}) for path in paths}
+def torch_paths(name: str) -> dict[str, Peer]:
+    rule = RULES[name]
+    return {
+        path: Peer(f"torch.optim:{rule.classes['torch']}", {**rule.torch_options, path: True})
+        for path in (rule.torch_paths if "torch" in rule.classes else ())
+    }
 
 
 def installed_peers(subject: Code) -> Iterator[Peer]:
     """The fast paths of the libraries that are here, but for the subject itself."""
-    if (rule := subject.spec.rule) not in _RULES:
-        return
-    _, optax, ours, _ = _RULES[rule]
-    peers = list(torch_paths(rule).values())
-    peers.append(Peer(f"optax:{optax}"))
-    if not subject.subject.comes_from("majorant"):
-        peers.append(Peer(f"majorant:{ours}", {"check_finite": False}))
+    classes = subject.spec.definition.classes
+    peers = list(torch_paths(subject.spec.rule).values()) if classes else []
+    if "optax" in classes:
+        peers.append(Peer(f"optax:{classes['optax']}"))
+    if "majorant" in classes and not subject.subject.comes_from("majorant"):
+        peers.append(Peer(f"majorant:{classes['majorant']}", {"check_finite": False}))
     for peer in peers:
         same = (peer.target, peer.options) == (subject.subject.address, subject.subject.options)
         if not same and find_spec(peer.target.partition(":")[0].partition(".")[0]):

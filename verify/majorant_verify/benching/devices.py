@@ -16,7 +16,7 @@ import numpy as np
 
 from majorant_verify import InputError
 from majorant_verify.benching.timer import Call, Job
-from majorant_verify.subjects.libraries import Library, Stepper
+from majorant_verify.subjects.numpy import Library, Stepper
 
 DEVICES = ("cpu", "cuda")
 

@@ -12,7 +12,7 @@ from majorant_verify.benching.results import Bandwidth, Part, Row
 from majorant_verify.benching.timer import Call, Job, in_turns
 from majorant_verify.benching.workloads import Workload
 from majorant_verify.checking.checks.timed import as_timed, filled
-from majorant_verify.subjects.libraries import Library, Stepper
+from majorant_verify.subjects.numpy import Library, Stepper
 
 _RANDOM = 1_048_573
 """How many random numbers there are before they repeat."""

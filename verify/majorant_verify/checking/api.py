@@ -14,10 +14,10 @@ from majorant_verify.checking.checker import Checker, default_folder
 from majorant_verify.checking.definition import Check
 from majorant_verify.checking.findings import CheckReport
 from majorant_verify.checking.setting import LARGE, Setting, dtype_names, kind_names
+from majorant_verify.checking.specs import chosen
 from majorant_verify.checking.trial import DEFAULT_DTYPES
 from majorant_verify.reporting.folders import REPORTS, claims_out
 from majorant_verify.results import Verdict
-from majorant_verify.rules.specs import chosen
 from majorant_verify.subjects.subject import Subject
 
 

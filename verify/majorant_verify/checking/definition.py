@@ -12,7 +12,7 @@ from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.trial import KINDS, Trial
 from majorant_verify.law import NotApplicable
 from majorant_verify.results import Failure
-from majorant_verify.subjects.subject import USUAL
+from majorant_verify.rules.hyperparameters import USUAL
 
 Claims = Iterable[Claim]
 
@@ -45,7 +45,7 @@ class Check:
     """Whether the claims hold for any hyperparameters, so that shrinking may change them."""
     twin: Callable[[Trial], Trial] | None = None
     """The trial that a run is compared with."""
-    twist: Literal["rival", "pause"] | None = None
+    disturbance: Literal["rival", "pause"] | None = None
     """What happens to the run and not to its twin."""
     of_rule: bool = False
     """Whether hyperparameters are drawn for a rule that was only recognised."""

@@ -13,8 +13,8 @@ import numpy as np
 
 from majorant_verify.checking.claims import LARGEST_DECAY
 from majorant_verify.checking.runs import WIDEST
-from majorant_verify.checking.trial import DECAYS, Tensor, Trial, representable
-from majorant_verify.subjects.subject import USUAL, Hyper
+from majorant_verify.checking.trial import Tensor, Trial, representable
+from majorant_verify.rules.hyperparameters import SHARED, USUAL, Hyper
 from majorant_verify.tolerance import Array
 
 Item = TypeVar("Item")
@@ -22,6 +22,8 @@ Item = TypeVar("Item")
 COLUMNS = 13
 """A prime, so that an element read from a block or a row away has other values."""
 
+_MOST_COLUMNS = 4099
+_ALL_DECAYS = [name for name, shared in SHARED.items() if shared.range == "decay"]
 _EVENTS = ("new", "new", "new", "new", "zero", "flip", "same", "spike", "lull")
 _ROUND_DECAYS = (0.0, 0.5, 0.9, 0.99, 0.999)
 _FEW_SHAPES = ((COLUMNS,), (COLUMNS,), (3, 4))
@@ -30,7 +32,8 @@ _FEW_SHAPES = ((COLUMNS,), (COLUMNS,), (3, 4))
 class Draws:
     """`names` are the hyperparameters to draw. With no `rule`, few of them are understood.
 
-    Those in `centres` have no known range, and are drawn around their values there.
+    Those in `centres` have no known range, and are drawn around their values there. A rule on
+    `whole` tensors gets a column for each element, so that its matrices have full rank.
     """
 
     def __init__(
@@ -41,8 +44,9 @@ class Draws:
         centres: Hyper,
         rule: bool,
         few_shapes: bool,
+        whole: bool,
     ) -> None:
-        self._centres = centres
+        self._centres, self._whole = centres, whole
         self.rng, self.dtype = np.random.default_rng(seed), dtype
         self._names, self._rule, self._few_shapes = names, rule, few_shapes
 
@@ -65,7 +69,7 @@ class Draws:
 
     def hyper(self) -> Hyper:
         """Over their whole ranges, with the ends and the usual values common."""
-        values = {name: self._decay() for name in (*DECAYS, "momentum")}
+        values = {name: self._decay() for name in _ALL_DECAYS}
         values["eps"] = self.pick([self.spread(1e-12, 1), 10.0 ** -self.between(0, 12)])
         penalties = [0.0, 0.0, self.pick([0.01, 1.0]), self.rng.random(), self.spread(1e-8, 1)]
         values["weight_decay"] = self.pick(penalties)
@@ -77,7 +81,7 @@ class Draws:
         """Values with which no rule magnifies rounding much."""
         values = {"lr": self.pick([0.1, 0.01])}
         if self._rule:
-            values |= {name: self.pick(_ROUND_DECAYS) for name in (*DECAYS, "momentum")}
+            values |= {name: self.pick(_ROUND_DECAYS) for name in _ALL_DECAYS}
             values |= {"eps": 10.0 ** -self.between(0, 8), "weight_decay": self.pick([0.0, 0.1])}
         else:
             values |= {
@@ -112,7 +116,7 @@ class Draws:
 
     def wild(self, shapes: Sequence[tuple[int, ...]], steps: int) -> Trial:
         """Any hyperparameters, and gradients with zeros, spikes and lulls at any scale."""
-        hyper, width = self.hyper(), self.pick([1, 3, COLUMNS, COLUMNS, COLUMNS])
+        hyper, width = self.hyper(), self.pick([1, 3, *[self._width(shapes)] * 3])
         widest = WIDEST[self.dtype]
         scaled = self._stream(steps, width, 1e3) * self._scales(width, hyper.get("eps", 1e-8))
         gradients = np.sign(scaled) * np.clip(abs(scaled), 10.0**-widest, 10.0**widest)
@@ -124,7 +128,7 @@ class Draws:
 
     def tame(self, shapes: Sequence[tuple[int, ...]], steps: int) -> Trial:
         """Gradients of ordinary size that are never near zero, so that runs can be compared."""
-        sizes = self.rng.uniform(0.5, 2, (steps + 1, COLUMNS))
+        sizes = self.rng.uniform(0.5, 2, (steps + 1, self._width(shapes)))
         values = sizes * self.rng.choice([-1, 1], sizes.shape)
         values[1] *= self.pick([1, 8])
         return self.trial(self.tame_hyper(), shapes, values[0] / 2, values[1:])
@@ -134,6 +138,10 @@ class Draws:
     ) -> Trial:
         start, gradients = (representable(values, self.dtype) for values in (start, gradients))
         return Trial(self.dtype, hyper, self.tensors(shapes), start, gradients, len(gradients))
+
+    def _width(self, shapes: Sequence[tuple[int, ...]]) -> int:
+        largest = max(map(math.prod, shapes)) if self._whole else 0
+        return min(max(largest, COLUMNS), _MOST_COLUMNS)
 
     def _around(self, centre: float) -> float:
         """A value of the same type and sign. A float stays on its side of 1."""

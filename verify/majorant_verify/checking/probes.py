@@ -8,10 +8,11 @@ import numpy as np
 from majorant_verify.checking.claims import agree, drift, unit
 from majorant_verify.checking.draws import COLUMNS, Draws
 from majorant_verify.checking.reference import follows
-from majorant_verify.checking.runs import WIDEST, SubjectError, Trace, traced, witnessed
+from majorant_verify.checking.runs import WIDEST, SubjectError, Trace, traced
+from majorant_verify.checking.specs import Spec, variants
 from majorant_verify.checking.trial import Tensor, Trial, representable
 from majorant_verify.law import NotApplicable
-from majorant_verify.rules.specs import RULES, Spec, variants
+from majorant_verify.rules import RULES
 from majorant_verify.subjects.subject import Subject
 from majorant_verify.tolerance import SAFETY
 
@@ -84,7 +85,7 @@ def steps_along_the_gradient(subject: Subject, draws: Draws) -> bool:
 def goes_on_following(subject: Subject, spec: Spec, draws: Draws) -> bool:
     trial = draws.tame([_MATRIX], 7).but(hyper=draws.usual_hyper(), steps=LASTING)
     try:
-        return follows(subject, spec, trial, witnessed(subject, trial)).mismatch() is None
+        return follows(subject, spec, trial, spec.trace(subject, trial)).mismatch() is None
     except SubjectError:
         return False
 
@@ -98,7 +99,7 @@ def matching_spec(
     def run(rule: str, index: int) -> tuple[Trial, Trace] | None:
         trial = draws(Spec(rule), index).wild([_MATRIX], 6).but(reuse=False)
         try:
-            return trial, witnessed(subject, trial)
+            return trial, Spec(rule).trace(subject, trial)
         except SubjectError:
             return None
 

@@ -1,12 +1,15 @@
 """Holds each step of a run against a spec."""
 
+import math
+
 import numpy as np
 
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.checking.claims import Claim, rounded_to, sight, where, working_dtype
 from majorant_verify.checking.runs import Trace
+from majorant_verify.checking.specs import Spec
 from majorant_verify.checking.trial import Trial
-from majorant_verify.rules.specs import Spec
+from majorant_verify.number.functions import joined
 from majorant_verify.subjects.subject import Subject
 from majorant_verify.tolerance import Rounded, allowance
 
@@ -22,13 +25,16 @@ def follows(
     """Each reference step starts from the subject's own θ_t, so errors in θ do not add up.
 
     Float64 finds the suspect, and unless the arithmetic is `FAST`, 50 digits decide on it.
-    `single_state` holds the state of a half-precision run to single precision.
+    `single_state` holds the state of a half-precision run to single precision. A spec that is not
+    elementwise needs a trace of every element.
     """
-    claim = _claim(subject, spec, trial, trace, Arithmetic.FAST, single_state)
+    whole = not spec.is_elementwise(subject)
+    claim = _claim(subject, spec, trial, trace, Arithmetic.FAST, single_state, whole)
     if arithmetic is Arithmetic.FAST or (found := claim.mismatch()) is None:
         return claim
-    suspect = (trace.places[:, :2] == (found.tensor, found.element)).all(axis=1)
-    return _claim(subject, spec, trial, trace.only(suspect, found.step), arithmetic, single_state)
+    suspect = (trace.places[:, 0] == found.tensor) & (whole | (trace.places[:, 1] == found.element))
+    trace = trace.only(suspect, found.step)
+    return _claim(subject, spec, trial, trace, arithmetic, single_state, whole)
 
 
 def inputs(
@@ -51,18 +57,26 @@ def _claim(
     trace: Trace,
     arithmetic: Arithmetic,
     single_state: bool,
+    whole: bool,
 ) -> Claim:
     theta, g, lr = inputs(trial, trace, spec.values(subject, trial.hyper)["lr"], arithmetic)
     kept_in = g.dtype if single_state else np.dtype(trial.dtype)
-    expected = spec.expected(subject, trial.hyper, theta, g, lr, kept_in)
+    owners, parts = trace.places[:, 0], []
+    for number in np.unique(owners) if whole and len(owners) else [None]:
+        shape = (len(owners),) if number is None else trial.tensors[number].shape
+        own = (x[:, (number is None) | (owners == number)] for x in (theta, g))
+        start, gradients = (x.reshape(len(trace), *shape) for x in own)
+        after = spec.steps(subject, trial.hyper, start, gradients, lr, kept_in).theta
+        parts.append(after.reshape(len(trace), math.prod(shape)))
+    expected = joined(np.concatenate, parts, axis=1)
     if single_state:
         expected = rounded_to(trial.dtype, expected, theta)
-    observed, known = arithmetic.given(trace.theta[1:]), np.isfinite(expected.error)
+    seen, known = arithmetic.given(trace.theta[1:]), np.isfinite(expected.error)
     moves = expected.floats - theta.floats
-    telling, blind = sight(moves, allowance(observed, expected), theta.floats, trial.dtype)
+    telling, blind = sight(moves, allowance(seen, expected), theta.floats, trial.dtype)
     return Claim(
         f"θ = {spec}",
-        where(known, observed),
+        where(known, seen),
         "=",
         where(known, expected),
         telling=telling,

@@ -12,13 +12,15 @@ from majorant_verify.checking.definition import Check
 from majorant_verify.checking.findings import Finding
 from majorant_verify.checking.scripts import literal
 from majorant_verify.checking.setting import Setting, dtype_names, kind_names
+from majorant_verify.checking.specs import Spec, chosen
 from majorant_verify.checking.trial import Trial
 from majorant_verify.law import Case
 from majorant_verify.reporting.report import write_atomically
 from majorant_verify.results import Counterexample
-from majorant_verify.rules.specs import RULES, OwnSpec, chosen
+from majorant_verify.rules import RULES
+from majorant_verify.rules.hyperparameters import USUAL
 from majorant_verify.subjects import addresses
-from majorant_verify.subjects.subject import USUAL, Subject
+from majorant_verify.subjects.subject import Subject
 
 PREFIX = "subject."
 """In place of a law's id, a file has this and the id of a check."""
@@ -91,7 +93,7 @@ def restored(
         made = Subject(target, options, described["library"], described["device"])
         rule, kinds = spec or described["spec"], kind_names(described["refuses"])
         if spec is None and rule is not None and rule not in RULES:
-            rule_spec: Any = OwnSpec.of(addresses.imported_for_a_file(rule, "--spec"), rule)
+            rule_spec: Any = Spec.of(addresses.imported_for_a_file(rule, "--spec"), rule)
         else:
             rule_spec = chosen(made, rule, described["variant"] if rule in RULES else None)
         setting = Setting(made, rule_spec, dtype_names(described["dtypes"]), kinds)

@@ -93,7 +93,7 @@ class _Writer:
         return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
     def _imports(self) -> list[str]:
-        modules = ["copy"] * (self._check.twist == "pause") + ["math"] * self._wide
+        modules = ["copy"] * (self._check.disturbance == "pause") + ["math"] * self._wide
         modules += ["ml_dtypes"] * (self._trial.dtype == "bfloat16" and self._library == "numpy")
         lines = []
         if self._subject.address is None:
@@ -135,15 +135,15 @@ class _Writer:
         return lines + [_FORMATS] * (self._form == "dtypes")
 
     def _body(self) -> list[str]:
-        trial, twist = self._trial, self._check.twist
+        trial, disturbance = self._trial, self._check.disturbance
         params = self._arrays(self._row(trial.start), "param")
         lines = [f"params = {params}", self._build("opt", "params", trial)]
-        loop = self._pause() if twist == "pause" else []
-        if twist == "rival":
+        loop = self._pause() if disturbance == "pause" else []
+        if disturbance == "rival":
             other = f"others = {params}\n{self._build('other', 'others', rival(trial))}"
-            lines.append("if twist:\n" + _indented(other))
+            lines.append("if disturbed:\n" + _indented(other))
             grads = f"[-g for g in {self._arrays('values', 'grad')}]"
-            loop.append("if twist:\n" + _indented(self._step("other", "others", grads)))
+            loop.append("if disturbed:\n" + _indented(self._step("other", "others", grads)))
         loop += [*self._gradients(), self._step("opt", "params", "grads")]
         if trial.rates is not None:
             lines.insert(0, f"rates = {trial.rates.tolist()}")
@@ -161,7 +161,10 @@ class _Writer:
         if not self._twinned:
             return [f"tensors = {self._tensors(trial)}", *lines]
         lines += ["return theta"] * self._watched
-        return [f"def run(tensors, k{', twist=False' * bool(twist)}):", *map(_indented, lines)]
+        return [
+            f"def run(tensors, k{', disturbed=False' * bool(disturbance)}):",
+            *map(_indented, lines),
+        ]
 
     def _pause(self) -> list[str]:
         optax = self._library == "optax"
@@ -177,7 +180,7 @@ class _Writer:
         ]
         if self._form == "dtypes":
             lines.append("assert formats(opt.state_dict()) == formats(saved), formats(saved)")
-        condition = f"if {'twist and ' * self._twinned}t == {self._trial.pause}:"
+        condition = f"if {'disturbed and ' * self._twinned}t == {self._trial.pause}:"
         return [condition, *map(_indented, lines)]
 
     def _gradients(self) -> list[str]:
@@ -193,13 +196,16 @@ class _Writer:
         lines = []
         if self._twinned:
             assert self._check.twin is not None
-            twin, twist = self._check.twin(trial), ", twist=True" * bool(self._check.twist)
+            twin, disturbance = (
+                self._check.twin(trial),
+                ", disturbed=True" * bool(self._check.disturbance),
+            )
             before = trial.tensors[: found.tensor]
             k = found.tensor - (len(twin.tensors) < len(trial.tensors)) * sum(
                 not tensor.size for tensor in before
             )
             at = f"[{t}]" * self._watched
-            lines.append(f"got = run({self._tensors(trial)}, {found.tensor}{twist}){at}")
+            lines.append(f"got = run({self._tensors(trial)}, {found.tensor}{disturbance}){at}")
             lines.append(f"wanted = run({self._tensors(twin)}, {k}){at}")
         elif form == "move":
             lines.append(f"got, wanted = theta[{t}] - theta[{t - 1}], {notes['move']!r}")

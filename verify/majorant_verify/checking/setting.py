@@ -13,8 +13,8 @@ import numpy as np
 from majorant_verify import InputError
 from majorant_verify.checking import probes
 from majorant_verify.checking.draws import Draws
+from majorant_verify.checking.specs import Spec
 from majorant_verify.checking.trial import DEFAULT_DTYPES, DTYPES, KINDS, make_known
-from majorant_verify.rules.specs import Spec
 from majorant_verify.subjects.subject import Subject
 
 LARGE = 2**31 + 2**10 + 1
@@ -37,7 +37,8 @@ class Setting:
         names = spec.drawn(subject) if spec else [n for n in common if n not in subject.fixed]
         key = [seed, zlib.crc32(f"{name} {dtype}".encode()), index]
         centres = spec.centres(subject) if spec else {}
-        return Draws(key, dtype, names, centres, spec is not None, subject.library.compiles)
+        whole = spec is not None and not spec.is_elementwise(subject)
+        return Draws(key, dtype, names, centres, spec is not None, subject.library.compiles, whole)
 
     @contextmanager
     def running(self, dtype: str) -> Iterator[None]:
@@ -53,7 +54,9 @@ class Setting:
 
     @cached_property
     def elementwise(self) -> bool:
-        return self.spec is not None or self._probe(probes.is_elementwise)
+        if self.spec:
+            return self.spec.is_elementwise(self.subject)
+        return self._probe(probes.is_elementwise)
 
     @cached_property
     def match(self) -> Spec | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from majorant_verify.checking.definition import Attempt
 from majorant_verify.checking.trial import Tensor, Trial, representable
-from majorant_verify.subjects.subject import USUAL
+from majorant_verify.rules.hyperparameters import USUAL
 
 _WRITTEN_OUT = 80
 """A run of up to this many steps gets a row of gradients for each."""
@@ -74,7 +74,7 @@ def _fewer_tensors(found: Attempt) -> Iterator[Trial]:
 def _fewer_columns(found: Attempt) -> Iterator[Trial]:
     trial, width = found.trial, len(found.trial.start)
     column = (found.mismatch.column or 0) if found.mismatch else 0
-    others = [other for other in range(width) if other != column]
+    others = [other for other in range(width) if other != column][:_SIMPLIFIED]
     choices = [[c] for c in (column, *others)] if width > 1 else []
     choices += [pair for c in others for pair in ([column, c], [c, column])] if width > 2 else []
     for columns in [*choices, *_subsets(width)]:

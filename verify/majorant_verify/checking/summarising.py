@@ -10,7 +10,7 @@ from majorant_verify.checking.setting import LARGE, Setting
 from majorant_verify.checking.trial import DEFAULT_DTYPES
 from majorant_verify.reporting.summary import Entry, Summary
 from majorant_verify.results import Verdict
-from majorant_verify.rules.specs import RULES
+from majorant_verify.rules import RULES
 
 _UNNAMED = "MODULE:NAME"
 

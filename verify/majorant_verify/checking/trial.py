@@ -10,7 +10,7 @@ import numpy as np
 
 from majorant_verify import casefile
 from majorant_verify.law import Case
-from majorant_verify.subjects.subject import USUAL, Hyper
+from majorant_verify.rules.hyperparameters import USUAL, Hyper
 from majorant_verify.subjects.views import LAYOUTS
 from majorant_verify.tolerance import Array
 

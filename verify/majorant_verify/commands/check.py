@@ -17,7 +17,6 @@ from majorant_verify.commands.common import (
 )
 
 # Spelled out, since their modules take long to import. A test keeps them the same.
-_RULES = "sgd, adagrad, rmsprop, adam, adamw, amsgrad"
 _KINDS = "empty, 0-d, length-one, non-matrix, non-contiguous, zero-lr, zero-decay"
 
 
@@ -27,7 +26,7 @@ def check(
     ],
     spec: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help=f"{_RULES}, or MODULE:NAME of a reference."),
+        typer.Option(metavar="NAME", help="A rule, such as adam, or MODULE:NAME of a reference."),
     ] = None,
     variant: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A departure from torch's rule.")

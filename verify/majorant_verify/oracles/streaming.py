@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from majorant_verify.oracles.steps import Reference
 from majorant_verify.tolerance import SAFETY, Array, Rounded
 
 _ADAM = {"betas": [0.9, 0.999], "eps": 1e-8}
@@ -21,29 +20,26 @@ class OnAKink(Exception):
     """Rounding could put a margin on either side of 1, or of the threshold for outliers."""
 
 
-class _Sparse(Reference):
-    """Only the `active` coordinates change their state."""
-
-    active: Array
-
-    def _carry(
-        self, key: str, advance: Callable[[Rounded, Rounded], Rounded], inputs: Rounded
-    ) -> Rounded:
-        old = self._state[key]
-        self._state[key] = _where(self.active, advance(old, inputs), old)
-        return self._state[key]
-
-
 class StreamingReference:
-    """`options` have the library's names, with nothing left out."""
+    """`options` have the library's names, with nothing left out.
 
-    def __init__(self, problems: int, features: int, options: dict[str, Any], precise: bool):
+    `make(options, zero)` gives the reference of the optimizer that they name.
+    """
+
+    def __init__(
+        self,
+        problems: int,
+        features: int,
+        options: dict[str, Any],
+        precise: bool,
+        make: Callable[..., Any],
+    ):
         self._options, name = options, options["optimizer"]
         rate, others = _DEFAULTS[name]
         self._zero = zero = Rounded.of(np.zeros((problems, features + 1)), precise)
         self._rate = Rounded.of(options["lr"] or rate, precise)
         self.average = self._iterate = self._owed = zero
-        self._optimizer = _Sparse(name, others | {"weight_decay": 0.0}, zero)
+        self._optimizer = make(others | {"weight_decay": 0.0}, zero)
         self._random = np.random.RandomState(options["random_state"])
         self._seen, self._cost = np.empty((0, features + 1)), zero[0, 0]
         self._units = self._centres = zero[0]
@@ -69,20 +65,20 @@ class StreamingReference:
         given = self._seen != 0
         seen, counts = Rounded.of(self._seen, self._zero.precise), np.maximum(given.sum(0), 1)
         first = seen[given.argmax(0), np.arange(len(counts))]
-        distances = _where(given, seen - first, 0 * seen)
+        distances = np.where(given, seen - first, 0 * seen)
         offsets, shares = distances.sum(0) / counts, (self._zero[0] + counts) / len(seen)
         means = first + offsets
         variances = ((distances * distances).sum(0) / counts - offsets * offsets).maximum(0)
         self._always = (2 * given.sum(0) > len(seen)) & self._always[-1]
         centred = self._always & ~self._is_intercept
         about_mean = shares * (variances + (1 - shares) * means * means)
-        squares = _where(centred, about_mean, variances + means * means)
+        squares = np.where(centred, about_mean, variances + means * means)
         usable, one = squares.floats > _LEAST_SCALE**2, self._zero[0] + 1
-        units = _where(usable, one / _where(usable, squares, one).sqrt(), 0 * one)
+        units = np.where(usable, one / np.where(usable, squares, one).sqrt(), 0 * one)
         began = self._units.floats > 0
-        kept = _where(began, 2 * units / _where(began, self._units, one), one).minimum(1)
+        kept = np.where(began, 2 * units / np.where(began, self._units, one), one).minimum(1)
         self._move(self._iterate * (kept - 1))
-        self._units, self._centres = units, _where(centred, shares * means, 0 * one)
+        self._units, self._centres = units, np.where(centred, shares * means, 0 * one)
 
     def _step(self, X: Array, signs: Array, costs: Rounded) -> None:
         t = self.steps = self.steps + 1
@@ -92,7 +88,7 @@ class StreamingReference:
             totals = _residuals(self.average, X, signs).maximum(0).sum(0)
             cap = (self._zero[0, 0] + warmup) / t + min(len(signs), 2) - self._options["delta"]
             pulling &= ~_positive(totals - cap)
-        self._optimizer.active = active = pulling @ (X != 0) | self._always
+        active = pulling @ (X != 0) | self._always
         # The batch stands for all the rows seen, and the objective is F over their total cost.
         pulls = costs * (signs * pulling) * len(self._seen) / size / self._cost
         pull = (pulls[:, :, None] * X).sum(1) - pulls.sum(1)[:, None] * self._centres
@@ -100,9 +96,12 @@ class StreamingReference:
         self._owed = self._owed + (self._zero + len(X)) / size / self._cost * ~self._is_intercept
         owed = self._owed.widened(t * self._owed.unit * self._owed.floats)
         slope = (self._iterate * owed - pull) * self._units
+        arrays = self._optimizer.state.arrays
+        before = dict(arrays)
         moves = self._optimizer.step(self._zero, slope, self._rate).theta * self._units
-        self._owed = _where(active, self._zero, self._owed)
-        self._move(_where(active, moves, self._zero))
+        arrays |= {k: np.where(active, new, before.get(k, self._zero)) for k, new in arrays.items()}
+        self._owed = np.where(active, self._zero, self._owed)
+        self._move(np.where(active, moves, self._zero))
         self.average = (self.average * (t - 1) + self._iterate * 9) / (t + 8)
 
     def _move(self, change: Rounded) -> None:
@@ -119,11 +118,3 @@ def _positive(values: Rounded) -> Array:
     if not (abs(values.floats) > SAFETY * values.error).all():
         raise OnAKink
     return np.asarray(values.floats > 0)
-
-
-def _where(mask: Array, first: Rounded, second: Rounded) -> Rounded:
-    values, errors = (
-        np.where(mask, first.value, second.value),
-        np.where(mask, first.error, second.error),
-    )
-    return Rounded(values, errors)

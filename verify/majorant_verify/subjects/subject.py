@@ -10,26 +10,17 @@ from typing import Any
 import numpy as np
 
 from majorant_verify import InputError
+from majorant_verify.rules.hyperparameters import SHARED, USUAL, Hyper
 from majorant_verify.subjects import addresses
-from majorant_verify.subjects.libraries import LIBRARIES, Stepper, is_transformation
-from majorant_verify.subjects.stages import built_with
+from majorant_verify.subjects.numpy import CuPy, Library, Stepper
+from majorant_verify.subjects.optax import Optax, built_with, is_transformation
+from majorant_verify.subjects.torch import Torch
 from majorant_verify.tolerance import Array
 
-Hyper = dict[str, float]
-"""Hyperparameters under the names of `USUAL`, and others as `keyword` or `keyword[index]`."""
-
-USUAL: Hyper = {
-    "lr": 1e-3,
-    "beta1": 0.9,
-    "beta2": 0.999,
-    "alpha": 0.99,
-    "momentum": 0.0,
-    "eps": 1e-8,
-    "weight_decay": 0.0,
-}
+LIBRARIES = {library.name: library for library in (Library, CuPy, Torch, Optax)}
 
 _BETAS = ("beta1", "beta2")
-_ALIASES = {"lr": "learning_rate", "beta1": "b1", "beta2": "b2", "eps": "epsilon"}
+_ALIASES = {name: shared.alias for name, shared in SHARED.items() if shared.alias}
 
 
 class Subject:

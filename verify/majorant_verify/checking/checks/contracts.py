@@ -13,7 +13,7 @@ from majorant_verify.checking.runs import WIDEST, Run, Trace, traced, witnessed
 from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.trial import Tensor, Trial, contiguous, representable, without_empty
 from majorant_verify.law import NotApplicable
-from majorant_verify.subjects.subject import USUAL
+from majorant_verify.rules.hyperparameters import USUAL
 from majorant_verify.tolerance import Array
 
 _EMPTY_SHAPES = [(0,), (0, 3), (2, 0), (2, 0, 2)]
@@ -270,7 +270,7 @@ CHECKS = [
         _ordinary,
         _if_repeatable(lambda _: 6),
         twin=_same,
-        twist="rival",
+        disturbance="rival",
     ),
     Check(
         "resume",
@@ -280,7 +280,7 @@ CHECKS = [
         _paused,
         _if_repeatable(lambda _: 20),
         twin=_same,
-        twist="pause",
+        disturbance="pause",
         of_rule=True,
     ),
 ]

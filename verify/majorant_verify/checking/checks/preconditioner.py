@@ -12,9 +12,9 @@ from majorant_verify.checking.probes import LASTING
 from majorant_verify.checking.reference import inputs
 from majorant_verify.checking.runs import Trace, witnessed
 from majorant_verify.checking.setting import Setting
+from majorant_verify.checking.specs import Spec
 from majorant_verify.checking.trial import Trial
 from majorant_verify.law import NotApplicable
-from majorant_verify.rules.specs import Spec
 from majorant_verify.tolerance import RESOLVED, Array, Rounded, allowance
 
 _TRIALS = 40
@@ -40,14 +40,16 @@ def recover(setting: Setting, trial: Trial, trace: Trace) -> Recovered:
     subject, spec = setting.subject, _direction_rule(setting)
     hyper = trial.hyper if setting.rule else trial.hyper | {"momentum": 0.0}
     values = spec.values(subject, hyper)
-    if values["weight_decay"]:
+    if values.get("weight_decay"):
         raise NotApplicable("its weight decay cannot be turned off")
     theta, g, lr = inputs(trial, trace, values["lr"], Arithmetic.FAST)
     rate = lr
     if setting.rule and not subject.takes("lr", wanted=True):
         # An audit then counts the rate as a part of H_t, but the rule steps at its own.
         rate = inputs(trial, trace, spec.values(subject, {})["lr"], Arithmetic.FAST)[2]
-    update = spec.updates(subject, hyper, theta, g, rate, trial.dtype)
+    update = spec.steps(subject, hyper, theta, g, rate, trial.dtype)
+    if update.direction is None:
+        raise NotApplicable(f"{spec} has no direction and H_t")
     after = Rounded.of(trace.theta[1:], False)
     strays = abs(after.floats - update.theta.floats) > allowance(after, update.theta)
     if setting.rule and strays.any():

@@ -13,9 +13,9 @@ from majorant_verify.checking.runs import witnessed
 from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.trial import Trial, representable
 from majorant_verify.law import NotApplicable
-from majorant_verify.rules.specs import RULES
 
 _ODD_SHAPES = [(), (1,), (1, 1), (3, 1), (1, 3), (2, 1, 3), (1, 2, 1, 2), (2, 1, 2, 2, 2)]
+_MATRICES = [(24, 17), (17, 33)]
 _LIST_LENGTHS = (40, 130, 530)
 # Sizes are swept around these powers of two. The few are for when each size is compiled, and the
 # small for a method that may keep a matrix of all its elements.
@@ -24,10 +24,11 @@ _LONGEST, _SHORTER = 5000, (1100, 300, 300, 300)
 
 
 def _steps(setting: Setting, trial: Trial, arithmetic: Arithmetic) -> Claims:
-    trace = witnessed(setting.subject, trial)
-    if setting.spec:
-        yield follows(setting.subject, setting.spec, trial, trace, arithmetic)
+    subject, spec = setting.subject, setting.spec
+    if spec:
+        yield follows(subject, spec, trial, spec.trace(subject, trial), arithmetic)
         return
+    trace = witnessed(subject, trial)
     yield finite(trace)
     if setting.elementwise:
         first = trace.theta[:, trace.homes()]
@@ -68,6 +69,8 @@ def _sweep(setting: Setting) -> list[list[tuple[int, ...]]]:
     if not setting.elementwise or setting.subject.library.compiles:
         powers = _FEW_POWERS if setting.elementwise else _SMALL_POWERS
         sweep = [[(2**power + 1,)] for power in powers]
+        if setting.spec and not setting.elementwise:
+            sweep += [[shape] for shape in _MATRICES]
         return [*sweep, [(COLUMNS,)] * _LIST_LENGTHS[0]]
     sweep = [[(n,) for n in range(first, first + 65)] for first in (2, 2100)]
     sweep += [[(2 + i % 3,) for i in range(length)] for length in _LIST_LENGTHS]
@@ -137,6 +140,11 @@ def _with_a_rate(setting: Setting) -> int:
     return 30
 
 
+def _bounds_its_squares(setting: Setting) -> bool:
+    rule = setting.spec.definition if setting.spec else None
+    return rule is not None and rule.in_bulk and "eps" in rule.arguments
+
+
 def _sizes_count(setting: Setting) -> int:
     return len(_sweep(setting))
 
@@ -183,7 +191,7 @@ CHECKS = [
         _memory,
         _fading,
         lambda _: 1,
-        asked=lambda s: s.spec and s.spec.rule in set(RULES) - {"sgd"} and "16" in s.dtypes[-1],
+        asked=lambda s: _bounds_its_squares(s) and "16" in s.dtypes[-1],
         dtypes=lambda setting: [dtype for dtype in setting.dtypes if "16" in dtype],
         tunable=False,
     ),

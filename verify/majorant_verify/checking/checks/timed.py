@@ -17,12 +17,14 @@ from majorant_verify.arithmetic import Arithmetic, MalformedResult
 from majorant_verify.checking.definition import Check, Claims
 from majorant_verify.checking.draws import Draws
 from majorant_verify.checking.reference import follows
-from majorant_verify.checking.runs import SubjectError, Trace, witnessed
+from majorant_verify.checking.runs import SubjectError, Trace
 from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.trial import Trial, representable
 from majorant_verify.law import NotApplicable, Undecided
-from majorant_verify.subjects.libraries import Factory, Library, Stepper, is_transformation
-from majorant_verify.subjects.subject import Hyper, Subject
+from majorant_verify.rules.hyperparameters import Hyper
+from majorant_verify.subjects.numpy import Factory, Library, Stepper
+from majorant_verify.subjects.optax import is_transformation
+from majorant_verify.subjects.subject import Subject
 from majorant_verify.subjects.views import View, tiled
 from majorant_verify.tolerance import Array
 
@@ -144,7 +146,9 @@ def _steps(setting: Setting, trial: Trial, arithmetic: Arithmetic) -> Claims:
     if setting.spec is None:
         raise NotApplicable("it needs a spec")
     subject, huge = as_timed(setting.subject), any(t.size > _HUGE for t in trial.tensors)
-    trace = (_searched if huge else witnessed)(subject, trial)
+    if huge and not setting.elementwise:
+        raise NotApplicable("the tensors are too large for a spec that is not elementwise")
+    trace = (_searched if huge else setting.spec.trace)(subject, trial)
     yield follows(subject, setting.spec, trial, trace, arithmetic)
 
 

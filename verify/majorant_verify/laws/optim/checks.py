@@ -10,10 +10,10 @@ from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.checking.catalogue import CHECKS
 from majorant_verify.checking.definition import Check
 from majorant_verify.checking.setting import Setting
+from majorant_verify.checking.specs import chosen
 from majorant_verify.checking.trial import Trial
 from majorant_verify.law import Case, Search, Sides, law
 from majorant_verify.laws.optim.trajectory import OPTIMIZERS
-from majorant_verify.rules.specs import RULES, chosen
 from majorant_verify.subjects import backend
 from majorant_verify.subjects.subject import Subject
 
@@ -33,7 +33,7 @@ def _setting_on(library: str, optimizer: str, track: bool) -> Setting:
 
 def _case(check: Check, seed: int) -> Case:
     rng = np.random.default_rng(seed)
-    optimizer = str(rng.choice([rule for rule in RULES if check.promised(_setting(rule))]))
+    optimizer = str(rng.choice([rule for rule in OPTIMIZERS if check.promised(_setting(rule))]))
     setting = _setting(optimizer)
     dtype, index = rng.choice(list(check.dtypes(setting))), rng.integers(check.count(setting))
     trial = check.trial(setting, seed, str(dtype), int(index))

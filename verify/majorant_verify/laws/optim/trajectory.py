@@ -10,7 +10,8 @@ from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import NotApplicable
 from majorant_verify.laws.optim.storage import Storage
 from majorant_verify.oracles import matrices
-from majorant_verify.oracles.steps import Reference
+from majorant_verify.rules import RULES
+from majorant_verify.rules.recurrences import Reference
 from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import Array, Rounded, stack
 
@@ -65,7 +66,7 @@ class Trajectory:
         self.steps: list[Step] = []
         self.storage = Storage(start, tensors)
         zero = arithmetic.given(np.zeros(len(start)), start.dtype)
-        self._reference = Reference(optimizer, options, zero)
+        self._reference = Reference(RULES[optimizer], options, zero)
         if arithmetic.uses_library:
             params, lr = self.storage.params(start), _as_lr(rates.floats, steps)
             switches = {"track": True} | switches

@@ -16,7 +16,8 @@ from majorant_verify.law import NotApplicable
 from majorant_verify.laws.optim.trajectory import IN_RANGE, OPTIMIZERS
 from majorant_verify.oracles import domains, matrices
 from majorant_verify.oracles.dense import DenseReference, Move
-from majorant_verify.oracles.steps import Reference
+from majorant_verify.rules import RULES
+from majorant_verify.rules.recurrences import Reference
 from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import SAFETY, Array, Rounded, stack
 
@@ -95,7 +96,7 @@ class Walk:
             options["block_size"] = height
         else:
             zero = arithmetic.given(0 * self.followers, self.dtype)
-            self._reference = Reference(self.name, options, zero)
+            self._reference = Reference(RULES[self.name], options, zero)
         self._rule = self._optimizer_rule
         if arithmetic.uses_library:
             # One ball would hold all the paths together.

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from majorant_verify.laws.svm.fits import as_dense, costs_of, library_options, n
 from majorant_verify.laws.svm.problems import DELTAS, class_cases
 from majorant_verify.oracles.streaming import OnAKink, StreamingReference
 from majorant_verify.oracles.svm import one_against_rest
+from majorant_verify.rules import RULES
+from majorant_verify.rules.recurrences import Reference
 from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import Array
 
@@ -62,7 +65,8 @@ def streaming(
     if len(classes) < 2 or (fit_first and len(np.unique(y[costs.floats > 0])) < len(classes)):
         raise NotApplicable("there are two classes, and for `fit` each has weight")
     signs, dense = one_against_rest(y, classes), as_dense(X)
-    reference = StreamingReference(len(signs), X.shape[1], options, costs.precise)
+    optimizer = partial(Reference, RULES[options["optimizer"]])
+    reference = StreamingReference(len(signs), X.shape[1], options, costs.precise, optimizer)
     model = on_backend(mj.svm.StreamingSVC)(**library_options(y, options))
 
     def followed(call: str, rows: Array, passes: int) -> Sides:

@@ -1,13 +1,21 @@
-"""Reads what an optax transformation was built with, from the closures of its stages."""
+"""Drives optax's transformations, and reads what one was built with from its closures."""
 
+import copy
 import inspect
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
+from importlib import import_module
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
-from majorant_verify.subjects.libraries import is_transformation
+import numpy as np
 
+from majorant_verify.subjects.numpy import Factory, Library, Stepper, imported
+from majorant_verify.subjects.views import Placement
+from majorant_verify.tolerance import Array
+
+_EAGER_STEPS = 80
 _ADAM = {"b1": "b1", "b2": "b2", "eps": "eps"}
 # For each stage, its variables under the names that optax's factories have for them.
 _STAGES = {
@@ -20,6 +28,60 @@ _STAGES = {
     "trace": {"decay": "momentum"},
     "add_decayed_weights": {"weight_decay": "weight_decay"},
 }
+
+
+class _OptaxStepper(Stepper):
+    resumable = True
+
+    def _started(self, make: Factory, keywords: dict[str, Any]) -> Any:
+        if self._rates:
+            name, values = self._rates[0], import_module("jax.numpy").asarray(self._rates[1])
+            keywords = keywords | {name: lambda count: values[count % len(values)]}
+        transformation: Any = make if is_transformation(make) else make(**keywords)
+        self._state, self._advance = transformation.init(self.params), self._update
+        return transformation
+
+    def step(self, grads: list[Any]) -> None:
+        self._taken += 1
+        if self._taken == _EAGER_STEPS:
+            # Long runs are compiled, as in training. Eager JAX may compile anew for every step.
+            jax = import_module("jax")
+            with suppress(jax.errors.JAXTypeError):
+                compiled = jax.jit(self._update)
+                compiled(list(grads), self._state, self.params)
+                self._advance = compiled
+        self.params, self._state = self._advance(list(grads), self._state, self.params)
+
+    def _update(self, grads: list[Any], state: Any, params: list[Any]) -> tuple[Any, Any]:
+        updates, state = self.optimizer.update(grads, state, params)
+        return import_module("optax").apply_updates(params, updates), state
+
+    def save(self) -> Any:
+        return copy.deepcopy(self._state)
+
+    def load(self, state: Any) -> None:
+        self._state = state
+
+
+class Optax(Library):
+    name, packages, stepper = "optax", ("optax", "jax"), _OptaxStepper
+    layouts, mutable, compiles = ("c",), False, True
+
+    def __init__(self) -> None:
+        imported("optax", "majorant[optax]")
+        self._xp = import_module("jax")
+
+    def precision(self, dtype: np.dtype[Any]) -> AbstractContextManager[object]:
+        return cast(AbstractContextManager[object], self._xp.enable_x64(bool(dtype == np.float64)))
+
+    def place(self, values: Array, where: Placement) -> tuple[Any, Any]:
+        array = self._xp.device_put(values)
+        return array, array
+
+
+def is_transformation(value: object) -> bool:
+    """Whether this is an optax transformation that has been built, and not its factory."""
+    return not callable(value) and hasattr(value, "init") and hasattr(value, "update")
 
 
 def built_with(transformation: Any) -> dict[str, Any]:

@@ -1,0 +1,6 @@
+"""`Rounded`: an array that carries its error bound, and speaks NumPy."""
+
+from majorant_verify.number import functions, linalg
+from majorant_verify.number.rounded import Rounded
+
+__all__ = ["Rounded", "functions", "linalg"]
