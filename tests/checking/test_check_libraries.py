@@ -187,3 +187,9 @@ def test_cupy_arrays_go_through_the_adapter_for_step_objects(monkeypatch):
         return plain.SGD(params, lr)
 
     assert check(make, "sgd", library="cupy", checks=["shapes", "outside", "resume"]).ok
+
+
+def test_a_rule_on_whole_tensors_is_optaxs():
+    report = check("optax:lamb", "lamb", checks="reference", seed=0)
+    assert report.ok, report
+    assert check("optax:lamb", "adamw", checks="reference", seed=0).matches == "lamb"

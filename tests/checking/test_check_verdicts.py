@@ -39,37 +39,56 @@ def stepping(direction):
 @pytest.mark.parametrize(
     ("operation", "name"),
     [
-        *((getattr(np, name), f"np.{name}") for name in ("mean", "sum", "max", "median", "cumsum")),
-        *((getattr(np, name), f"np.{name}") for name in ("size", "ndim", "shape", "std", "exp")),
-        (np.linalg.norm, "np.linalg.norm"),
+        *((getattr(np, name), f"np.{name}") for name in ("median", "std", "tanh", "sort")),
+        (np.linalg.det, "np.linalg.det"),
         (np.add.reduce, "np.add.reduce"),
         (np.asarray, "np.array, np.asarray"),
         (np.float32, "np.array, np.asarray"),
         (lambda g: np.mean([g, g]), "np.array, np.asarray or a list"),
-        (lambda g: np.dot(g, g), "np.dot"),
-        (lambda g: np.where(True, g, 0), "np.where"),
         (lambda g: np.add(g, g, out=g), "np.add with out="),
-        (lambda g: g @ g, "@"),
-        (lambda g: g[0], "indexing"),
-        (lambda g: g.mean(), ".mean"),
-        (lambda g: getattr(g, "ndim", 0), ".ndim"),
-        (lambda g: g * np.ones(1), "an array"),
+        (lambda g: np.sum(g, where=True), "np.sum with where="),
         (lambda g: g if g else 1, "a condition"),
-        (lambda g: g * (g == 0), "a condition"),
-        (lambda g: max(g, 0), "<, <=, > or >="),
-        (lambda g: 2**g, "a power"),
-        (len, "len()"),
-        (sum, "iteration"),
+        (lambda g: max(g, 0), "a condition"),
         (float, "float()"),
-        (math.sqrt, "float() or the module math"),
+        (math.sqrt, "float(), int() or the module math"),
     ],
 )
-def test_a_spec_that_is_not_elementwise_or_has_no_bound_is_refused_by_name(operation, name):
+def test_a_spec_that_has_no_bound_is_refused_by_name(operation, name):
     def spec(theta, g, state, lr):
         return theta - lr * g / operation(g * g)
 
     with pytest.raises(InputError, match=rf"in `return theta - .*cannot use {re.escape(name)}"):
         check(plain.SGD, spec)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        (lambda g: g / np.sqrt(np.mean(g * g) + 1), lambda g: g / np.sqrt(g * g + 1)),
+        (lambda g: g / np.maximum(np.linalg.norm(g), 1), lambda g: np.clip(g, -1, 1)),
+        (lambda g: g - g.mean(axis=0), lambda g: g - g.mean()),
+        (lambda g: np.where(g > 0, g, 0) * len(g), lambda g: np.maximum(g, 0) * g.size),
+    ],
+)
+def test_a_spec_gets_whole_tensors(right, wrong):
+    def spec(theta, g, state, lr):
+        return theta - lr * right(g)
+
+    subjects = (stepping(lambda g, t, rule=rule: rule(g)) for rule in (right, wrong))
+    good, bad = (check(each, spec, checks="reference", seed=0) for each in subjects)
+    assert (good.ok, bad.verdicts["reference"]) == (True, "violated")
+
+
+def test_a_fault_beyond_rank_13_is_found():
+    def scaled(g, rank=99):
+        return g / (1 + np.linalg.svd(g, compute_uv=False)[:rank].sum()) if g.ndim == 2 else g
+
+    def spec(theta, g, state, lr):
+        return theta - lr * scaled(g)
+
+    subjects = (stepping(lambda g, t, rank=rank: scaled(g, rank)) for rank in (99, 13))
+    reports = (check(each, spec, checks="sizes", dtypes="float64", seed=0) for each in subjects)
+    assert [report.ok for report in reports] == [True, False]
 
 
 @pytest.mark.parametrize("spec", [lambda theta, g, state, lr: lr, lambda theta, g, state: None])

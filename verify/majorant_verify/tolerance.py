@@ -1,7 +1,7 @@
 """The one tolerance policy: every number carries a bound on what rounding may have done to it.
 
-A law does its arithmetic on `Rounded` values, and its sides may differ by a multiple of their bounds.
-So no law names a tolerance.
+A law does its arithmetic on `Rounded` values, and its sides may differ by a multiple of their
+bounds. So no law names a tolerance.
 """
 
 from collections.abc import Sequence

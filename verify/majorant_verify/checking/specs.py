@@ -84,7 +84,7 @@ class Spec:
         return {k: v for k, v in (self.values(subject, {}) | others).items() if k not in drawn}
 
     def values(self, subject: Subject, hyper: Hyper) -> Hyper:
-        """The rule's hyperparameters that are in `USUAL`. One that nothing states has its default."""
+        """Its hyperparameters that are in `USUAL`. One that nothing states has its default."""
         values: dict[str, Any] = dict(USUAL)
         for keyword, default in self._keywords.items():
             if default is not inspect.Parameter.empty:
@@ -124,7 +124,7 @@ class Spec:
     def steps(
         self, subject: Subject, hyper: Hyper, theta: Rounded, g: Rounded, lr: Rounded, dtype: Any
     ) -> Update:
-        """A step of one tensor from each θ, with time as the first axis. State may be in `dtype`."""
+        """A step of a tensor from each θ, with time as the first axis. State may be in `dtype`."""
         rule, zero = self.definition, np.zeros_like(g[0]) if len(g) else g.sum(0)
         stated = {name: _stated(subject, rule, name) for name in rule.stated}
         keywords = {k: _lifted(v, g) for k, v in (self._arguments(subject, hyper) | stated).items()}

@@ -16,7 +16,7 @@ from majorant_verify.commands.common import (
     parse_options,
 )
 
-# Spelled out, since their modules take long to import. A test keeps them the same.
+# Spelled out, since its module takes long to import. A test keeps them the same.
 _KINDS = "empty, 0-d, length-one, non-matrix, non-contiguous, zero-lr, zero-decay"
 
 

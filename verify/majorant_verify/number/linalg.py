@@ -29,10 +29,10 @@ def norm(x: Rounded, ord: Any = None, axis: Any = None, keepdims: bool = False) 
         return (x * x).sum(axis, keepdims).sqrt()
     if ord in (1, np.inf) and not of_matrix:
         return (abs(x).sum if ord == 1 else abs(x).max)(axis, keepdims)
-    if ord in (2, "nuc") and axis is None and not keepdims:
-        values = svd(x, compute_uv=False)
-        return values[0] if ord == 2 else values.sum()
-    refuse(f"np.linalg.norm with ord={ord!r} and axis={axis!r}")
+    if ord not in (2, "nuc") or axis is not None or keepdims:
+        refuse(f"np.linalg.norm with ord={ord!r} and axis={axis!r}")
+    values = svd(x, compute_uv=False)
+    return values[0] if ord == 2 else values.sum()
 
 
 @stands_for(np.linalg.solve, operands=2)

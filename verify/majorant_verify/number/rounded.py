@@ -181,7 +181,7 @@ class Rounded:
 
     def powers(self, count: int) -> "Rounded":
         """The first `count` powers of a number."""
-        return stack([self**power for power in range(1, count + 1)])
+        return self ** np.arange(1, count + 1)
 
     def sqrt(self) -> "Rounded":
         """Near zero the error is the root of the error."""

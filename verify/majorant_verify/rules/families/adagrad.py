@@ -30,14 +30,9 @@ def _read_adagrad(group: Group, state: dict[str, Any], gradient: Callable[[], An
     **_COMMON,
 )
 def adagrad(
-    theta: Number,
-    g: Number,
-    state: Recurrences,
-    lr: Number = 1e-2,
-    eps: Number = 1e-10,
-    weight_decay: Number = 0.0,
-    initial: Number = 0.1,
-) -> Number:
+    theta: Number, g: Number, state: Recurrences,
+    lr: Number = 1e-2, eps: Number = 1e-10, weight_decay: Number = 0.0, initial: Number = 0.1,
+) -> Number:  # fmt: skip
     """v ← v + g², then θ ← θ − ηg/(√v + ε)."""
 
     def precondition(g: Number) -> tuple[Number, Number]:
@@ -64,15 +59,10 @@ def _read_rmsprop(group: Group, state: dict[str, Any], gradient: Callable[[], An
     **_COMMON,
 )
 def rmsprop(
-    theta: Number,
-    g: Number,
-    state: Recurrences,
-    lr: Number = 1e-2,
-    alpha: Number = 0.99,
-    eps: Number = 1e-8,
-    weight_decay: Number = 0.0,
+    theta: Number, g: Number, state: Recurrences,
+    lr: Number = 1e-2, alpha: Number = 0.99, eps: Number = 1e-8, weight_decay: Number = 0.0,
     initial: Number = 1.0,
-) -> Number:
+) -> Number:  # fmt: skip
     """v ← αv + (1 − α)g², then θ ← θ − ηg/(√v + ε)."""
 
     def precondition(g: Number) -> tuple[Number, Number]:

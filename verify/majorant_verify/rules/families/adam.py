@@ -42,15 +42,10 @@ _adam_like = partial(rule, torch_paths=("fused", "foreach"), read_torch=_read, i
     optional=("weight_decay",),
 )
 def adam(
-    theta: Number,
-    g: Number,
-    state: Recurrences,
-    lr: Number = 1e-3,
-    beta1: Number = 0.9,
-    beta2: Number = 0.999,
-    eps: Number = 1e-8,
+    theta: Number, g: Number, state: Recurrences,
+    lr: Number = 1e-3, beta1: Number = 0.9, beta2: Number = 0.999, eps: Number = 1e-8,
     weight_decay: Number = 0.0,
-) -> Number:
+) -> Number:  # fmt: skip
     """θ ← θ − ηm̂/(√v̂ + ε), with the bias-corrected averages m̂ of g and v̂ of g²."""
     return state.descend(theta, g, lr, weight_decay, partial(_moments, state, beta1, beta2, eps))
 
@@ -60,15 +55,10 @@ def adam(
     variants=(*_MAXIMA, *_EPSILONS, v.DECAY_AFTER),
 )
 def adamw(
-    theta: Number,
-    g: Number,
-    state: Recurrences,
-    lr: Number = 1e-3,
-    beta1: Number = 0.9,
-    beta2: Number = 0.999,
-    eps: Number = 1e-8,
+    theta: Number, g: Number, state: Recurrences,
+    lr: Number = 1e-3, beta1: Number = 0.9, beta2: Number = 0.999, eps: Number = 1e-8,
     weight_decay: Number = 1e-2,
-) -> Number:
+) -> Number:  # fmt: skip
     """θ ← (1 − ηλ)θ, then Adam's step."""
     moments = partial(_moments, state, beta1, beta2, eps)
     return state.descend(theta, g, lr, weight_decay, moments, decoupled=True)
@@ -82,14 +72,9 @@ def adamw(
     optional=("weight_decay",),
 )
 def amsgrad(
-    theta: Number,
-    g: Number,
-    state: Recurrences,
-    lr: Number = 1e-3,
-    beta1: Number = 0.9,
-    beta2: Number = 0.999,
-    eps: Number = 1e-8,
+    theta: Number, g: Number, state: Recurrences,
+    lr: Number = 1e-3, beta1: Number = 0.9, beta2: Number = 0.999, eps: Number = 1e-8,
     weight_decay: Number = 0.0,
-) -> Number:
+) -> Number:  # fmt: skip
     """Adam with a running maximum, by default of v."""
     return adam.step(theta, g, state, lr, beta1, beta2, eps, weight_decay)

@@ -7,15 +7,10 @@ from majorant_verify.rules.rule import Number, State, rule
 
 @rule(classes={"optax": "lamb"})
 def lamb(
-    theta: Number,
-    g: Number,
-    state: State,
-    lr: Number = 1e-3,
-    beta1: Number = 0.9,
-    beta2: Number = 0.999,
-    eps: Number = 1e-6,
+    theta: Number, g: Number, state: State,
+    lr: Number = 1e-3, beta1: Number = 0.9, beta2: Number = 0.999, eps: Number = 1e-6,
     weight_decay: Number = 0.0,
-) -> Number:
+) -> Number:  # fmt: skip
     """u = m̂/(√v̂ + ε) + λθ, then θ ← θ − ηu·‖θ‖/‖u‖, or θ − ηu if either norm is zero."""
     state.m = beta1 * state.m + (1 - beta1) * g
     state.v = beta2 * state.v + (1 - beta2) * g * g

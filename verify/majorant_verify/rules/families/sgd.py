@@ -16,13 +16,9 @@ from majorant_verify.rules.variants import DECAY_AFTER, DECOUPLED
     in_bulk=True,
 )
 def sgd(
-    theta: Number,
-    g: Number,
-    state: Recurrences,
-    lr: Number = 1e-3,
-    momentum: Number = 0.0,
-    weight_decay: Number = 0.0,
-) -> Number:
+    theta: Number, g: Number, state: Recurrences,
+    lr: Number = 1e-3, momentum: Number = 0.0, weight_decay: Number = 0.0,
+) -> Number:  # fmt: skip
     """b ← μb + g, then θ ← θ − ηb."""
 
     def precondition(g: Number) -> tuple[Number, Number]:
