@@ -184,5 +184,5 @@ def _power(base: Any, exponent: Any) -> Any:
     # A positive power rises from zero, so near zero its bound is the most that it can be.
     least = exponent.floats - exponent.error
     near = (base.floats >= 0) & (base.floats <= base.error) & (base.error < 0.5) & (least > 0)
-    at_zero = Rounded(0 * base.value * exponent.value, (2 * base.error) ** least, base.dtype)
+    at_zero = Rounded(0 * base.value * exponent.value, (2 * base.error) ** abs(least), base.dtype)
     return _where(near, at_zero, general)
