@@ -125,7 +125,7 @@ class Spec:
         self, subject: Subject, hyper: Hyper, theta: Rounded, g: Rounded, lr: Rounded, dtype: Any
     ) -> Update:
         """A step of a tensor from each θ, with time as the first axis. State may be in `dtype`."""
-        rule, zero = self.definition, np.zeros_like(g[0]) if len(g) else g.sum(0)
+        rule, zero = self.definition, Rounded.of(np.zeros(g.shape[1:]), g.precise, g.dtype)
         stated = {name: _stated(subject, rule, name) for name in rule.stated}
         keywords = {k: _lifted(v, g) for k, v in (self._arguments(subject, hyper) | stated).items()}
         rates = [key for key in keywords if subject.hyperparameters_in(key) == ("lr",)]

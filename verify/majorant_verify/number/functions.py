@@ -72,8 +72,8 @@ for _function, _operation in _ARITHMETIC.items():
     stands_for(_function, operands=2)(_operation)
 for _name in _REARRANGING.split():
     _rearranging(getattr(np, _name))
-for _function in (np.stack, np.concatenate):
-    FUNCTIONS[_function] = partial(joined, _function)
+for _joining in (np.stack, np.concatenate):
+    FUNCTIONS[_joining] = partial(joined, _joining)
 for _function in (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal):
     _comparing(_function)
 
@@ -113,7 +113,7 @@ def _sign(x: Rounded) -> Rounded:
 
 
 @stands_for(np.where)
-def _where(condition: Any, a: Any, b: Any) -> Rounded:
+def where(condition: Any, a: Any, b: Any) -> Rounded:
     condition, a, b = _lifted((condition, a, b))
     holds = condition.floats != 0
     error, doubt = np.where(holds, a.error, b.error), _doubt(condition)
@@ -185,4 +185,4 @@ def _power(base: Any, exponent: Any) -> Any:
     least = exponent.floats - exponent.error
     near = (base.floats >= 0) & (base.floats <= base.error) & (base.error < 0.5) & (least > 0)
     at_zero = Rounded(0 * base.value * exponent.value, (2 * base.error) ** abs(least), base.dtype)
-    return _where(near, at_zero, general)
+    return where(near, at_zero, general)

@@ -190,14 +190,14 @@ class Rounded:
         inherited = self.error / np.where(spread > 0, spread, 1)
         return self.result(self.mapped("sqrt"), inherited, zeros=np.logical_and)
 
-    def sum(self, axis: Any = None, keepdims: bool = False) -> "Rounded":
+    def sum(self, axis: Any = None, keepdims: Any = False) -> "Rounded":
         """Valid for any order of summation."""
         value = self.value.sum(axis, keepdims=keepdims)
         terms = self.size // max(np.size(value), 1)
         reach = self.error + terms * self.unit * abs(self.floats)
         return self.result(value, reach.sum(axis, keepdims=keepdims), zeros=_no_term)
 
-    def max(self, axis: Any = None, keepdims: bool = False) -> "Rounded":
+    def max(self, axis: Any = None, keepdims: Any = False) -> "Rounded":
         """A term's error counts only as far as it could reach above the largest."""
         behind = self.value.max(axis, keepdims=True) - self.value
         reach = (self.error - np.asarray(behind, np.float64)).max(axis, keepdims=keepdims)
@@ -222,10 +222,10 @@ class Rounded:
             raise Undecidable("rounding could decide a condition either way")
         return bool(self.floats)
 
-    def __eq__(self, other: object) -> Any:
+    def __eq__(self, other: Any) -> Any:
         return False if other is None or isinstance(other, str) else np.equal(self, other)
 
-    def __ne__(self, other: object) -> Any:
+    def __ne__(self, other: Any) -> Any:
         return True if other is None or isinstance(other, str) else np.not_equal(self, other)
 
     __hash__ = object.__hash__

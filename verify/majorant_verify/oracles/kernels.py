@@ -43,7 +43,8 @@ def gram(A: Rounded, B: Rounded, gamma: Rounded, options: dict[str, Any]) -> Rou
     if options["kernel"] == "rbf":
         small, A = gamma.floats * B.floats**2 <= 2 * _CANCELLING, A[:, None]
         expanded = (A * A * small).sum(-1) + (B * B * small).sum(-1) - 2 * (A * B * small).sum(-1)
-        return (-gamma * ((A - B) ** 2).sum(-1).widened(expanded.error)).exp()
+        values: Rounded = (-gamma * ((A - B) ** 2).sum(-1).widened(expanded.error)).exp()
+        return values
     products = (A[:, None] * B).sum(-1)
     z = gamma * products + options["coef0"]
     if options["kernel"] == "poly":

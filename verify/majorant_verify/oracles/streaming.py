@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from majorant_verify.number.functions import where
 from majorant_verify.tolerance import SAFETY, Array, Rounded
 
 _ADAM = {"betas": [0.9, 0.999], "eps": 1e-8}
@@ -65,20 +66,20 @@ class StreamingReference:
         given = self._seen != 0
         seen, counts = Rounded.of(self._seen, self._zero.precise), np.maximum(given.sum(0), 1)
         first = seen[given.argmax(0), np.arange(len(counts))]
-        distances = np.where(given, seen - first, 0 * seen)
+        distances = where(given, seen - first, 0 * seen)
         offsets, shares = distances.sum(0) / counts, (self._zero[0] + counts) / len(seen)
         means = first + offsets
         variances = ((distances * distances).sum(0) / counts - offsets * offsets).maximum(0)
         self._always = (2 * given.sum(0) > len(seen)) & self._always[-1]
         centred = self._always & ~self._is_intercept
         about_mean = shares * (variances + (1 - shares) * means * means)
-        squares = np.where(centred, about_mean, variances + means * means)
+        squares = where(centred, about_mean, variances + means * means)
         usable, one = squares.floats > _LEAST_SCALE**2, self._zero[0] + 1
-        units = np.where(usable, one / np.where(usable, squares, one).sqrt(), 0 * one)
+        units = where(usable, one / where(usable, squares, one).sqrt(), 0 * one)
         began = self._units.floats > 0
-        kept = np.where(began, 2 * units / np.where(began, self._units, one), one).minimum(1)
+        kept = where(began, 2 * units / where(began, self._units, one), one).minimum(1)
         self._move(self._iterate * (kept - 1))
-        self._units, self._centres = units, np.where(centred, shares * means, 0 * one)
+        self._units, self._centres = units, where(centred, shares * means, 0 * one)
 
     def _step(self, X: Array, signs: Array, costs: Rounded) -> None:
         t = self.steps = self.steps + 1
@@ -99,9 +100,9 @@ class StreamingReference:
         arrays = self._optimizer.state.arrays
         before = dict(arrays)
         moves = self._optimizer.step(self._zero, slope, self._rate).theta * self._units
-        arrays |= {k: np.where(active, new, before.get(k, self._zero)) for k, new in arrays.items()}
-        self._owed = np.where(active, self._zero, self._owed)
-        self._move(np.where(active, moves, self._zero))
+        arrays |= {k: where(active, new, before.get(k, self._zero)) for k, new in arrays.items()}
+        self._owed = where(active, self._zero, self._owed)
+        self._move(where(active, moves, self._zero))
         self.average = (self.average * (t - 1) + self._iterate * 9) / (t + 8)
 
     def _move(self, change: Rounded) -> None:

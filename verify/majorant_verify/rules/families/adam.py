@@ -20,7 +20,7 @@ def _moments(
     direction = state.average("m", beta1, (1 - beta1) * g) / (1 - beta1**state.t)
     squares, correction = state.average("v", beta2, (1 - beta2) * g * g), 1 - beta2**state.t
     if "max-before" in state.variant:
-        squares = state.carry("peak", np.maximum, squares)
+        squares = state.carry("peak", lambda peak, x: peak.maximum(x), squares)
     if "eps-before-correction" in state.variant:
         return direction, state.root(squares, eps) / np.sqrt(correction)
     return direction, state.root(squares / correction, eps)
