@@ -18,7 +18,8 @@ from majorant_verify.law import Case, Comparison, NotApplicable
 from majorant_verify.laws.optim.tensors import Tensors
 from majorant_verify.oracles import domains, matrices
 from majorant_verify.oracles.dense import BlockReference, DenseReference, GivenReference, blocks_of
-from majorant_verify.oracles.steps import Reference
+from majorant_verify.rules import RULES
+from majorant_verify.rules.recurrences import Reference
 from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import RESOLVED, Array, Rounded, allowance, stack
 
@@ -86,7 +87,7 @@ class Trajectory:
         if self.diagonal:
             self.dtype_of_H, self._step_rates = self.dtype, rates.computed_in(self.dtype).stored()
             self._reference = Reference(
-                self.name, options, arithmetic.given(0 * starts, self.dtype)
+                RULES[self.name], options, arithmetic.given(0 * starts, self.dtype)
             )
         else:
             self.dtype_of_H, self._step_rates = np.float64, rates
