@@ -76,7 +76,7 @@ FAULTS = [
     Fault("step.dense", "close values merged too eagerly", "optim/rank_one.py",
           "s[j] - s[i] <= NOISE *", "s[j] - s[i] <= 1e-6 *"),
     Fault("step.dense", "Λ_T summed over blocks", "optim/dense.py",
-          "float(rise.max())", "float(rise.sum())"),
+          "rise(before, after).max()", "rise(before, after).sum()"),
     Fault("step.dense envelope.diagonal", "dense envelope not kept", "optim/dense.py",
           "monotone.raised(before,", "monotone.raised(0 * before,"),
     Fault("variation.shampoo", "ε added outside the root", "optim/dense.py",

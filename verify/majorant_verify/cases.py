@@ -39,7 +39,8 @@ DIAGONAL, DENSE = EVERY_OPTIMIZER[:6], EVERY_OPTIMIZER[6:]
 DECAYS = st.sampled_from([0.0, 0.5, 0.9, 0.99, 0.999, 0.9999]) | st.floats(0, 0.9999)
 EPSILONS = st.integers(0, 12).map(lambda k: 10.0**-k) | st.floats(1e-12, 1)
 _FACTORS = st.sampled_from([1.0, 2.0, 0.0]) | st.floats(2.0**-10, 100)
-_PENALTIES = st.sampled_from([0.0, 1.0, 0.01]) | st.floats(0, 1)
+_BETAS, _PLAIN_BETAS = st.lists(DECAYS, min_size=2, max_size=2), DECAYS.map(lambda b: [0.0, b])
+_PENALTIES = st.just(0.0) | st.sampled_from([0.0, 1.0, 0.01]) | st.floats(0, 1)
 
 _ADAM = ("betas", "eps", "weight_decay")
 _OPTIONS = {
@@ -60,6 +61,23 @@ _REAL_DENSE_FEATURES = 8
 
 
 @composite
+def extended(draw: st.DrawFn, cases: st.SearchStrategy[Case], /, **more: Any) -> Case:
+    """With more arguments, each a value or a strategy for one."""
+    return draw(cases) | _drawn(draw, more)
+
+
+@composite
+def with_options(draw: st.DrawFn, cases: st.SearchStrategy[Case], /, **more: Any) -> Case:
+    """`extended`, for the case's `options`."""
+    case = draw(cases)
+    return case | {"options": case["options"] | _drawn(draw, more)}
+
+
+def _drawn(draw: st.DrawFn, values: Case) -> Case:
+    return {k: draw(v) if isinstance(v, st.SearchStrategy) else v for k, v in values.items()}
+
+
+@composite
 def methods(
     draw: st.DrawFn,
     names: Sequence[str] = DIAGONAL,
@@ -68,29 +86,22 @@ def methods(
     weight_decay: bool = True,
     decoupled_decay: bool = True,
     monotone: bool = False,
+    columns: bool = True,
 ) -> Case:
     """An `optimizer` and all its `options`. A `plain` one has no momentum and no weight decay."""
     name = draw(among(*names))
     no_decay = plain or not weight_decay or (name == "adamw" and not decoupled_decay)
-    strategies = _option_strategies(plain, no_decay, monotone)
-    return {"optimizer": name, "options": {key: draw(strategies[key]) for key in _OPTIONS[name]}}
-
-
-@reused
-def _option_strategies(
-    plain: bool, no_decay: bool, monotone: bool
-) -> dict[str, st.SearchStrategy[Any]]:
-    zero = st.just(0.0)
-    momentum = zero if plain else DECAYS
-    return {
-        "momentum": momentum,
+    choices = {
+        "momentum": 0.0 if plain else DECAYS,
         "alpha": DECAYS,
-        "betas": st.tuples(momentum, DECAYS).map(list),
+        "betas": _PLAIN_BETAS if plain else _BETAS,
         "eps": EPSILONS,
-        "weight_decay": zero if no_decay else zero | _PENALTIES,
-        "monotone": st.just(True) if monotone else st.booleans(),
+        "weight_decay": 0.0 if no_decay else _PENALTIES,
+        "monotone": monotone or st.booleans(),
         "columns": among(2, 1),
     }
+    options = {key: choices[key] for key in _OPTIONS[name] if columns or key != "columns"}
+    return {"optimizer": name, "options": _drawn(draw, options)}
 
 
 @composite
@@ -132,11 +143,11 @@ def _optimizer_sequences(draw: st.DrawFn, monotone: bool) -> Case:
     return {"H": np.array(terms, dtype), "diagonal": name not in DENSE}
 
 
-@reused
-def any_sequences(monotone: bool = False) -> st.SearchStrategy[Case]:
+@composite
+def any_sequences(draw: st.DrawFn, monotone: bool = False) -> Case:
     """`sequences`, of which about a third are an optimizer's own."""
-    given, own = sequences(monotone=monotone), _optimizer_sequences(monotone)
-    return among(given, given, own).flatmap(lambda strategy: strategy)
+    own = draw(among(False, False, True))
+    return draw(_optimizer_sequences(monotone) if own else sequences(monotone=monotone))
 
 
 @composite
@@ -187,7 +198,7 @@ def small_arrays(draw: st.DrawFn, *shape: int, largest: int = 4) -> Array:
 @reused
 def small_sequences(d: int, steps: int, definite: bool = False) -> st.SearchStrategy[Array]:
     factors = small_arrays(steps, d, d, largest=2)
-    return factors.map(lambda A: A @ A.mT + definite * np.eye(d))
+    return factors.map(lambda A: A @ A.mT + np.eye(d) if definite else A @ A.mT)
 
 
 @composite

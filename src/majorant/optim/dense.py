@@ -219,8 +219,9 @@ class FullMatrixOptimizer(DenseOptimizer):
             before, after = old.matrices(), new.matrices()
         if not self._track:
             return following, 0.0
-        rise = monotone.rise(before * (step > 1), after)
-        return following, float(rise.max()) + self._recipe.eps * (step == 1)
+        # H_0 is 0, whatever state was loaded, and has no ε.
+        before, floor = (0 * before, self._recipe.eps) if step == 1 else (before, 0.0)
+        return following, float(monotone.rise(before, after).max()) + floor
 
     def _metric(self, state: State) -> Metric:
         values, basis = _root("", state)

@@ -48,8 +48,7 @@ class Root(NamedTuple):
 def denoised(coordinates: Array, noise: float) -> Array:
     """Zero what a change of basis leaves by rounding alone, which a tiny ε would magnify."""
     sizes = abs(coordinates)
-    result: Array = coordinates * (sizes > noise * sizes.max(axis=(1, 2), keepdims=True))
-    return result
+    return np.where(sizes < noise * sizes.max(axis=(1, 2), keepdims=True), 0.0, coordinates)
 
 
 def _from_squares(values: Array, rows: Array) -> tuple[Array, Array] | None:

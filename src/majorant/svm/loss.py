@@ -50,7 +50,7 @@ class TruncatedLoss:
 
     def surrogate(self, outliers: Array) -> list[Boxes]:
         """Their sum lies above the loss, and touches it wherever these are the outliers."""
-        dropped, problems = self.costs * outliers, len(self.signs)
+        dropped, problems = np.where(outliers, self.costs, 0.0), len(self.signs)
         # A total has a kink for each class, so there is no one slope for CCCP to take.
         lower = -dropped if self.cccp and problems == 1 else self._zeros
         upper, constant = self.costs - dropped, self._cap * float(dropped.sum())

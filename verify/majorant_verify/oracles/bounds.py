@@ -21,11 +21,9 @@ last_implicit = average
 
 def last_explicit(size: Rounded, rates: Rounded, q: Rounded) -> Rounded:
     """`rates` are η_1..η_{T−1}, and any that is to count as η_T."""
-    steps = q.shape[-1]
-    total = size / (4 * rates.sum()) + rates[steps - 2] * (q[..., -2] + q[..., -1]) / 2
-    for t in range(steps - 2):
-        total = total + rates[t] * rates[t] * q[..., t] / (4 * rates[t + 1 :].sum())
-    return total
+    early = slice(q.shape[-1] - 2)
+    middle = (rates[early] ** 2 * q[..., early] / (4 * _tails(rates)[early])).sum(-1)
+    return size / (4 * rates.sum()) + middle + rates[early.stop] * (q[..., -2] + q[..., -1]) / 2
 
 
 def momentum(radius: Rounded, variation: Rounded, p: Rounded, beta: Rounded, m: Rounded) -> Rounded:
@@ -36,8 +34,13 @@ def momentum(radius: Rounded, variation: Rounded, p: Rounded, beta: Rounded, m: 
 
 def rates_from_weights(w: Rounded) -> Rounded:
     """η_t = w_t·w_{t+1:T}/w_{1:T}."""
-    total = w.sum()
-    return stack([w[t] * w[t + 1 :].sum() / total for t in range(len(w))])
+    return w * _tails(w) / w.sum()
+
+
+def _tails(w: Rounded) -> Rounded:
+    """w_{t+1:T}."""
+    later: Rounded = w.rearranged(lambda a: np.append(a[1:], 0 * a[:1]))[::-1].cumsum()[::-1]
+    return later
 
 
 def weights_from_rates(rates: Rounded) -> Rounded:
@@ -50,7 +53,7 @@ def weights_from_rates(rates: Rounded) -> Rounded:
 
 def best_weights(size: Rounded, q: Rounded) -> tuple[Rounded, Rounded]:
     """The weights at which the implicit bound is least, and its value there."""
-    inverses = Rounded.of(1, q.precise) / q
+    inverses = 1 / q
     least = (size / inverses.sum()).sqrt()
     return least * inverses, least
 
@@ -67,4 +70,6 @@ def smoothed(q: Rounded, window: int, floor: float) -> Rounded:
     centres, steps = np.mean(spans, axis=1) - 0.5, np.arange(len(q))
     shares = np.array([np.interp(steps, centres, unit) for unit in np.eye(len(spans))])
     # A share is a difference from 1.
-    return (means[:, None] * Rounded.of(shares, q.precise).widened(q.unit * (shares > 0))).sum(0)
+    return (
+        means[:, None] * Rounded.of(shares, q.precise).widened(np.where(shares, q.unit, 0))
+    ).sum(0)

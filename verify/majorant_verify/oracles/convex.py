@@ -81,7 +81,7 @@ def least_last_iterate_bound(size: Rounded, q: Rounded) -> Bounds | None:
 
     def bounds() -> Bounds:
         w = Rounded.of(units * np.maximum(x.value, 0), q.precise)
-        return Bounds((size / (Rounded.of(1.0, q.precise) / q).sum()).sqrt(), average(size, w, q))
+        return Bounds((size / (1 / q).sum()).sqrt(), average(size, w, q))
 
     return _enclose(objective, [], bounds, scale=0.0)
 

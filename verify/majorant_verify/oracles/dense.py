@@ -83,8 +83,8 @@ class DenseReference:
         return H.plus_own_error(), root.floor() + self._eps
 
     def _shampoo(self, g: Rounded) -> tuple[_Spectrum, Array]:
-        G = g.rearranged(lambda a: a.reshape(self._shape))
-        L, least_of_L = self._quarter_power(self._absorb("L", G.rearranged(lambda a: a.mT)))
+        G = g.reshape(self._shape)
+        L, least_of_L = self._quarter_power(self._absorb("L", G.mT))
         M, least_of_M = self._quarter_power(self._absorb("M", G))
         values = (L.values[:, :, None] * M.values[:, None]).reshape(g.shape)
         rows = (L.rows[:, :, None, :, None] * M.rows[:, None, :, None]).reshape(*g.shape, -1)

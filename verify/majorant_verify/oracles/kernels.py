@@ -16,7 +16,7 @@ def gamma_of(options: dict[str, Any], X: Rounded, weights: Rounded) -> Rounded:
 
     For the RBF, the variance between the columns is left out if it dwarfs that within them.
     """
-    one, features, option = Rounded.of(1, X.precise), X.shape[1], options["gamma"]
+    one, features, option = X.lifted(1), X.shape[1], options["gamma"]
     if not isinstance(option, str):
         return Rounded.of(option, X.precise)
     if option == "auto":
@@ -42,11 +42,11 @@ def gram(A: Rounded, B: Rounded, gamma: Rounded, options: dict[str, Any]) -> Rou
     """k(a_i, b_j). A distance may come from inner products only where γ·b² is small."""
     if options["kernel"] == "rbf":
         small, A = gamma.floats * B.floats**2 <= 2 * _CANCELLING, A[:, None]
-        expanded = (A * A * small).sum(-1) + (B * B * small).sum(-1) - 2 * (A * B * small).sum(-1)
+        aa, bb, ab = (np.where(small, x * y, 0.0).sum(-1) for x, y in [(A, A), (B, B), (A, B)])
+        expanded = aa + bb - 2 * ab
         values: Rounded = (-gamma * ((A - B) ** 2).sum(-1).widened(expanded.error)).exp()
         return values
-    products = (A[:, None] * B).sum(-1)
-    z = gamma * products + options["coef0"]
+    z = gamma * (A[:, None] * B).sum(-1) + options["coef0"]
     if options["kernel"] == "poly":
         power: Rounded = z ** options["degree"]
         return power

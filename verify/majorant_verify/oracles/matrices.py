@@ -27,8 +27,7 @@ def eigenvalues(matrices: Rounded, diagonal: bool) -> Rounded:
 
 
 def trace(matrices: Rounded, diagonal: bool) -> Rounded:
-    entries = matrices if diagonal else matrices.rearranged(lambda a: a.diagonal(0, -2, -1))
-    return entries.sum(-1)
+    return (matrices if diagonal else matrices.rearranged(lambda a: a.diagonal(0, -2, -1))).sum(-1)
 
 
 def full(matrices: Rounded, diagonal: bool) -> Rounded:
@@ -41,9 +40,8 @@ def rotated(matrices: Rounded, Q: Array, factor: float) -> Rounded:
     exact = matrices.computed_in(np.float64)
     skew = np.linalg.norm(Q.T @ Q - np.eye(len(Q))) + len(Q) * exact.unit
     basis = Rounded.of(Q, matrices.precise).widened(skew)
-    half = (exact[..., None, :, :] * basis[:, None, :]).sum(-1)
-    product = (half[..., None, :, :] * basis[:, None, :]).sum(-1)
-    symmetric = (product + product.rearranged(lambda a: a.mT)) / 2
+    product = basis @ exact @ basis.T
+    symmetric: Rounded = (product + product.mT) / 2
     return (factor * symmetric).computed_in(matrices.dtype).stored()
 
 

@@ -91,10 +91,11 @@ class StreamingReference:
             pulling &= ~_positive(totals - cap)
         active = pulling @ (X != 0) | self._always
         # The batch stands for all the rows seen, and the objective is F over their total cost.
-        pulls = costs * (signs * pulling) * len(self._seen) / size / self._cost
+        pulls = costs * np.where(pulling, signs, 0) * len(self._seen) / size / self._cost
         pull = (pulls[:, :, None] * X).sum(1) - pulls.sum(1)[:, None] * self._centres
         # A feature that waits pays its share of the regulariser when it next takes a step.
-        self._owed = self._owed + (self._zero + len(X)) / size / self._cost * ~self._is_intercept
+        share = (self._zero + len(X)) / size / self._cost
+        self._owed = self._owed + np.where(self._is_intercept, 0.0, share)
         owed = self._owed.widened(t * self._owed.unit * self._owed.floats)
         slope = (self._iterate * owed - pull) * self._units
         arrays = self._optimizer.state.arrays
@@ -108,7 +109,7 @@ class StreamingReference:
     def _move(self, change: Rounded) -> None:
         """A change of w leaves the score at the centres as it is."""
         carried = (change * self._centres).sum(1)[:, None]
-        self._iterate = self._iterate + change - carried * self._is_intercept
+        self._iterate = self._iterate + change - np.where(self._is_intercept, carried, 0.0)
 
 
 def _residuals(points: Rounded, X: Array, signs: Array) -> Rounded:

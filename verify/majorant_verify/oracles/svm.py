@@ -50,12 +50,12 @@ class Svm:
 
     def surrogate(self, at: Point, outliers: Array) -> Rounded:
         dropped = self._cap + (at.margins - 1).maximum(0) if self.cccp else self._cap
-        return self._total(at, (1 - at.margins).maximum(0) * ~outliers + dropped * outliers)
+        return self._total(at, np.where(outliers, dropped, (1 - at.margins).maximum(0)))
 
     def tie_slack(self, at: Point) -> Rounded:
         """How far above the objective tied rows may leave a surrogate at its own point."""
         distance = abs(at.margins - self.delta)
-        return (self.costs * distance * (distance.floats - distance.error <= TIE)).sum()
+        return (self.costs * distance)[distance.floats - distance.error <= TIE].sum()
 
     def outliers(self, at: Point) -> Array:
         return np.asarray((at.margins.floats < self.delta) & (self.costs.floats > 0))
@@ -92,12 +92,12 @@ class Svm:
 
     def box(self, outliers: Array) -> tuple[Array, Array]:
         costs = self.costs.floats
-        return -costs * (outliers & self.cccp), costs * ~outliers
+        return np.where(outliers & self.cccp, -costs, 0.0), np.where(outliers, 0.0, costs)
 
     def dual(self, alpha: Array, outliers: Array) -> Rounded:
         multipliers = Rounded.of(alpha, self.costs.precise)
         regulariser = self._square_norm(multipliers * self.y) / 2
-        return multipliers.sum() - regulariser + self._cap * (self.costs * outliers).sum()
+        return multipliers.sum() - regulariser + self._cap * self.costs[outliers].sum()
 
     def _square_norm(self, coefficients: Rounded) -> Rounded:
         """‖Σ c_i x_i‖²."""
@@ -109,7 +109,7 @@ class Svm:
         delta = Rounded.of(self.delta, self.costs.precise)
         return 1 - delta if self.problems == 1 else (2 - delta) / self.problems
 
-    def _total(self, at: Point, losses: Rounded) -> Rounded:
+    def _total(self, at: Point, losses: Any) -> Rounded:
         return at.square_norm / 2 + (self.costs * losses).sum()
 
 
@@ -135,7 +135,7 @@ class TotalSvm(Svm):
         return self._total(at, (2 - at.margins).minimum(self._cap))
 
     def surrogate(self, at: Point, outliers: Array) -> Rounded:
-        return self._total(at, (2 - at.margins) * ~outliers + self._cap * outliers)
+        return self._total(at, np.where(outliers, self._cap, 2 - at.margins))
 
     @property
     def _cap(self) -> Rounded:
@@ -149,10 +149,10 @@ def truncated_hinge(margins: Rounded, delta: float) -> Rounded:
 def balancing_factors(y: Array, weights: Rounded) -> Rounded:
     """For each row, the class weight that gives every class with weight the same total."""
     present = np.unique(y[weights.floats > 0])
-    own_class = weights * 0 + 1.0 * ~np.isin(y, present)
-    for label in present:
-        own_class = own_class + (weights * (y == label)).sum() * (y == label)
-    return weights.sum() / (len(present) * own_class)
+    totals = stack([weights[y == label].sum() for label in present])
+    # A class without weight has no cost, whatever its factor is.
+    own_class = np.minimum(np.searchsorted(present, y), len(present) - 1)
+    return weights.sum() / (len(present) * totals[own_class])
 
 
 def one_against_rest(y: Array, classes: Array) -> Array:

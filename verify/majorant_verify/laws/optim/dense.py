@@ -18,9 +18,7 @@ from majorant_verify.oracles import matrices
 from majorant_verify.oracles.dense import blocks_of
 from majorant_verify.tolerance import Array, stack
 
-_METHODS = cases.methods(cases.DENSE).map(
-    lambda case: case | {"options": {k: v for k, v in case["options"].items() if k != "columns"}}
-)
+_METHODS = cases.methods(cases.DENSE, columns=False)
 
 
 @composite

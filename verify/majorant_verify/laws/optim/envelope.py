@@ -1,6 +1,7 @@
 """The monotone envelope."""
 
 from collections.abc import Generator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,7 @@ def _of_rounded(arithmetic: Arithmetic, H: Rounded) -> Rounded:
     return arithmetic.observe("the envelope", lambda: on_backend(mj.envelope)(stored), defined)
 
 
-@composite
-def _cases(draw: st.DrawFn, sequences: st.SearchStrategy[Case]) -> Case:
-    return draw(sequences) | {"batched": draw(st.booleans()), "streamed": draw(st.booleans())}
+_cases = partial(cases.extended, batched=st.booleans(), streamed=st.booleans())
 
 
 @law(
@@ -41,7 +40,7 @@ def _cases(draw: st.DrawFn, sequences: st.SearchStrategy[Case]) -> Case:
 def dominates(arithmetic: Arithmetic, H: Array, **form: Any) -> Sides:
     terms, envelope = envelope_of(arithmetic, H, **form)
     yield Comparison("Ĥ_1 = H_1", envelope[0].stored(), "=", terms[0], False)
-    yield Comparison("Ĥ_t = Ĥ_tᵀ", envelope, "=", envelope.rearranged(lambda a: a.mT), False)
+    yield Comparison("Ĥ_t = Ĥ_tᵀ", envelope, "=", envelope.mT, False)
     ranked = is_ranked(H)
     for name, below in [("Ĥ_{t−1}", envelope[:-1]), ("H_t", terms[1:])]:
         above = envelope[1:]
@@ -96,7 +95,7 @@ def certificate(arithmetic: Arithmetic, H: Array, **form: Any) -> Sides:
     "envelope.fixed",
     "A monotone sequence is its own envelope, and so the envelope of an envelope is itself.",
     Search(_cases(cases.any_sequences(monotone=True)), share=0.6),
-    Search(_cases(cases.any_sequences()).map(lambda case: case | {"twice": True}), share=0.4),
+    Search(_cases(cases.any_sequences(), twice=True), share=0.4),
 )
 def fixed(arithmetic: Arithmetic, H: Array, twice: bool = False, **form: Any) -> Sides:
     terms, envelope = envelope_of(arithmetic, H, **form)
@@ -186,9 +185,7 @@ def _envelope_and_bound(
     if (spectra.floats < -SAFETY * spectra.error).any():
         raise NotApplicable("S ⪰ H_t for every t")
     defined = matrices.envelope(terms, False)
-    envelope = yield from arithmetic.checked(
-        "the envelope", lambda: on_backend(mj.envelope)(H), defined
-    )
+    envelope = yield from arithmetic.checked("Ĥ", lambda: on_backend(mj.envelope)(H), defined)
     return envelope[-1], arithmetic.given(S).widened(spectra.error.max())
 
 

@@ -9,7 +9,7 @@ from majorant_verify.law import Checked, Comparison, NotApplicable, Sides
 from majorant_verify.laws.optim.sequences import monotone_trace, never_falls
 from majorant_verify.laws.optim.trajectory import IN_RANGE, Trajectory
 from majorant_verify.oracles import bounds, matrices
-from majorant_verify.tolerance import Array, Rounded, stack
+from majorant_verify.tolerance import Array, Rounded
 
 
 def radius_of(offsets: Rounded) -> Rounded:
@@ -61,8 +61,7 @@ def confined(run: Trajectory, theta: Rounded) -> Sides:
     assert run.domain is not None
     excess = run.domain.excess(theta.computed_in(run.dtype).stored())
     yield Comparison("how far θ is outside the set ≤ 0", excess, "≤", 0 * excess, False)
-    nearest = stack([step.expected for step in run.steps], axis=1)
-    yield Comparison("each step = the nearest point", run.after.exact(), "=", nearest, False)
+    yield Comparison("each step = the nearest point", run.after.exact(), "=", run.expected, False)
 
 
 class Regret:

@@ -88,9 +88,8 @@ class _Coupled(Descent):
         return found[0]
 
 
-@composite
-def _either_form(draw: st.DrawFn, method: st.SearchStrategy[Case]) -> Case:
-    return draw(loss_cases(method, "weights")) | {"last_iterate": draw(st.booleans())}
+def _either_form(method: st.SearchStrategy[Case]) -> st.SearchStrategy[Case]:
+    return cases.extended(loss_cases(method, "weights"), last_iterate=st.booleans())
 
 
 @law(

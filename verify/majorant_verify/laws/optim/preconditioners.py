@@ -35,23 +35,21 @@ def heights(
     """Compare each H_t of an optimizer with its definition. Return the run, and H_1..H_T."""
     start, rates = np.zeros_like(gradients[0]), arithmetic.given(np.zeros(len(gradients)))
     run, terms = Trajectory(arithmetic, start, rates, method, record=True), []
-    for step in run.along(gradients):
-        terms.append((yield from _checked_H(run, step.number)))
+    for _ in run.along(gradients):
+        terms.append((yield from _latest_H(run)))
     if len(terms) < len(gradients):
         raise NotApplicable(IN_RANGE)
     return run, stack(terms)
 
 
-def _checked_H(run: Trajectory, t: int) -> Checked:
-    def computed() -> Array:
-        H: Array = run.subject.preconditioners()[0]
-        return H.ravel() if run.diagonal else H
-
-    return run.arithmetic.checked(f"H_{t}", computed, run.latest_H)
+def _latest_H(run: Trajectory) -> Checked:
+    H = run.steps[-1].H[0].computed_in(np.float64)
+    what, check = f"H_{len(run.steps)}", run.arithmetic.checked
+    return check(what, lambda: run.subject.preconditioners()[0].reshape(H.shape), H)
 
 
 def rising(H: Rounded, diagonal: bool) -> Comparison:
-    least = -(-matrices.eigenvalues(matrices.increments(H, diagonal), diagonal)).max(-1)
+    least = matrices.eigenvalues(matrices.increments(H, diagonal), diagonal).min(-1)
     return Comparison("0 ≤ λ_min(H_t − H_{t−1})", 0 * least.exact(), "≤", least, len(H) >= 2)
 
 
@@ -59,9 +57,8 @@ def rising(H: Rounded, diagonal: bool) -> Comparison:
 def streams(draw: st.DrawFn, methods: st.SearchStrategy[Case]) -> Case:
     dtype = draw(cases.DTYPES)
     widest = cases.CUBED_EXPONENT if dtype is np.float64 else None
-    return draw(methods) | {
-        "gradients": draw(ms.gradient_streams(dtype=dtype, max_exponent=widest))
-    }
+    gradients = draw(ms.gradient_streams(dtype=dtype, max_exponent=widest))
+    return draw(methods) | {"gradients": gradients}
 
 
 @law(
@@ -80,7 +77,7 @@ def adagrad(arithmetic: Arithmetic, gradients: Array, **method: Any) -> Sides:
         return arithmetic.checked(name, lambda: np.sum(getattr(run.subject.run, name)), defined)
 
     size = yield from observed("variation", run.variation[0])
-    trace = yield from observed("trace", matrices.trace(run.latest_H, run.diagonal))
+    trace = yield from observed("trace", matrices.trace(run.H[0, -1], run.diagonal))
     q = yield from observed("q", run.q.sum())
     ceiling = (d * (g * g).sum()).sqrt() + d * arithmetic.given(method["options"]["eps"])
     for label, left, right in [
@@ -199,17 +196,15 @@ def shampoo(arithmetic: Arithmetic, eps: float, **case: Array) -> Sides:
     start, rates, terms = np.zeros_like(grads[0]).ravel(), arithmetic.given(np.ones(len(grads))), []
     tensors = Tensors.cut(start, [grads.shape[1:]])
     run = Trajectory(arithmetic, start, rates, method, tensors=tensors, block_size=None)
-    for (t, zero, x, _), grad in zip(run.along(grads), grads, strict=False):
-        yield run.steps[-1].compared()
-        terms.append((yield from _checked_H(run, t)))
-        pulled = -matrices.apply(terms[-1], x[0], False)
-        yield Comparison(f"H_{t}·step = g_{t}", pulled, "=", arithmetic.given(grad.ravel()))
-        run.move_to(zero)
+    for step, grad in zip(run.along(grads), grads, strict=False):
+        yield step.compared()
+        terms.append((yield from _latest_H(run)))
+        pulled = -matrices.apply(terms[-1], step.after[0], False)
+        yield Comparison("H_t·step = g_t", pulled, "=", arithmetic.given(grad.ravel()))
+        run.move_to(step.before)
     H = stack(terms)
     yield rising(H, False)
-    trace = yield from arithmetic.checked(
-        "the tracked tr(H_T)", lambda: run.subject.variation, matrices.trace(H[-1], False)
-    )
+    trace = yield from arithmetic.checked("tr(H_T)", lambda: run.subject.variation, H[-1].trace())
     size = matrices.positive_variation(H, False)
     yield Comparison("Λ_T ≤ tr(H_T)", size, "≤", trace, len(H) >= 2, is_ranked(H))
 

@@ -20,8 +20,7 @@ from majorant_verify.tolerance import Array
 
 @composite
 def _runs(draw: st.DrawFn, widths: st.SearchStrategy[int]) -> Case:
-    case = draw(cases.methods(cases.EVERY_OPTIMIZER, plain=draw(st.booleans())))
-    case["options"].pop("columns", None)
+    case = draw(cases.methods(cases.EVERY_OPTIMIZER, plain=draw(st.booleans()), columns=False))
     steps, last = draw(among(3, 2, 1)), draw(among(False, False, True))
     rates = among(0.5, 0.125) if last else among(0.5, 0.125, 0.0)
     return case | {
@@ -108,13 +107,10 @@ def scope(arithmetic: Arithmetic, gradients: Array, **method: Any) -> Sides:
 
     for name, due in covered.items():
         yield verdict(f"bounds.{name}", due, getattr(mj.bounds, name))
-    yield verdict(
-        "the trace", covered["regret"] and never_falls(method), mj.bounds.regret, trace=True
-    )
+    monotone = covered["regret"] and never_falls(method)
+    yield verdict("the trace", monotone, mj.bounds.regret, trace=True)
     if last:
-        yield verdict(
-            "a second set of weights", False, mj.bounds.last_implicit, weights=run.weights
-        )
+        yield verdict("second weights", False, mj.bounds.last_implicit, weights=run.weights)
     elif has_weights:
         own = mj.schedules.weights_from_rates(rates[:-1])
         for label, factor in [("its weights", 1.0), ("other weights", 1.001)]:

@@ -36,8 +36,7 @@ def _cases(
 ) -> Case:
     case = draw(cases.optimizer_runs(cases.methods()))
     steps = len(case["gradients"]) + (draw(among(300, 2100)) if long else 0)
-    switches = {"track": draw(st.booleans()), "check_finite": draw(st.booleans())}
-    switches["negating"] = draw(st.booleans())
+    switches = {name: draw(st.booleans()) for name in ("track", "check_finite", "negating")}
     return case | {"steps": steps, "tensors": draw(tensors)} | switches
 
 

@@ -37,12 +37,22 @@ class Transition(NamedTuple):
     after: Rounded
     """What the library did, with the error that it is allowed."""
     expected: Rounded
+    direction: Rounded
+    H: Rounded
+    scaled: Rounded | None
 
     def compared(self) -> Comparison:
         after, move = self.after.exact(), abs(self.expected.floats - self.before.floats)
         moved = bool((move > RESOLVED * allowance(after, self.expected)).any())
         label = f"θ after step {self.number} = reference"
         return Comparison(label, after, "=", self.expected, moved)
+
+
+def _over_time(name: str) -> cached_property[Rounded]:
+    def stacked(run: "Trajectory") -> Rounded:
+        return stack([getattr(step, name) for step in run.steps], axis=1).computed_in(np.float64)
+
+    return cached_property(stacked)
 
 
 class Trajectory:
@@ -55,6 +65,9 @@ class Trajectory:
     Once the run is over, the properties have the paths as their first axis and time as the second,
     and arithmetic on them is in float64.
     """
+
+    before, after, expected = _over_time("before"), _over_time("after"), _over_time("expected")
+    direction, H, _solved = _over_time("direction"), _over_time("H"), _over_time("scaled")
 
     def __init__(
         self,
@@ -74,7 +87,7 @@ class Trajectory:
         self.diagonal = self.name in DIAGONAL if self.name else method.get("diagonal", False)
         self.schedule, self.last_iterate, self._largest = rates, last_iterate, largest
         self.theta = arithmetic.given(starts := np.tile(start, (len(samples), 1)))
-        self.steps, self._moves = list[Transition](), list[Any]()
+        self.steps = list[Transition]()
         if self.name is None:
             self.dtype_of_H, self._step_rates = method["H"].dtype, rates
             self._reference: Any = GivenReference(method, samples, self.theta)
@@ -138,8 +151,8 @@ class Trajectory:
             return self.tensors.furthest(moved, expected.floats)
 
         after = arithmetic.observe(f"θ after step {t + 1}", taken, expected)
-        self.steps.append(Transition(t + 1, self.theta, after, expected.computed_in(np.float64)))
-        self._moves.append(move)
+        parts = move.direction, move.H, getattr(move, "scaled", None)
+        self.steps.append(Transition(t + 1, self.theta, after, expected, *parts))
         self.theta = after.exact()
         return self.steps[-1]
 
@@ -166,36 +179,15 @@ class Trajectory:
         """The library's optimizer of the first path."""
         return self._subjects[0]
 
-    @property
-    def latest_H(self) -> Rounded:
-        H: Rounded = self._moves[-1].H[0]
-        return H.computed_in(np.float64)
-
     @cached_property
     def rates(self) -> Rounded:
         return self.schedule[np.arange(len(self.steps)) % len(self.schedule)]
 
     @cached_property
-    def before(self) -> Rounded:
-        return _over_time(step.before for step in self.steps)
-
-    @cached_property
-    def after(self) -> Rounded:
-        return _over_time(step.after for step in self.steps)
-
-    @cached_property
-    def H(self) -> Rounded:
-        return _over_time(move.H for move in self._moves)
-
-    @cached_property
-    def direction(self) -> Rounded:
-        return _over_time(move.direction for move in self._moves)
-
-    @cached_property
     def scaled(self) -> Rounded:
         """H⁻¹·direction."""
         if not (self.name and self.diagonal):
-            return _over_time(move.scaled for move in self._moves)
+            return self._solved
         direction, H = self.direction.computed_in(self.dtype), self.H.computed_in(self.dtype)
         return (direction / H).computed_in(np.float64)
 
@@ -272,7 +264,3 @@ def library_domain(domain: domains.Domain, shaped: Callable[[Array], Array] = np
 def _dealt(tensors: list[Array], optimizers: int) -> list[Any]:
     """One tensor for each optimizer, or all for the only one."""
     return tensors if len(tensors) == optimizers else [tensors]
-
-
-def _over_time(values: Iterable[Rounded]) -> Rounded:
-    return stack(list(values), axis=1).computed_in(np.float64)

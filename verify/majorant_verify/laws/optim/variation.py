@@ -39,8 +39,7 @@ def _batched(case: Case) -> Case:
     return case | {"H": np.array([[H, H[::-1]], [np.roll(H, 1, axis=0), 2 * H]])}
 
 
-def _maybe_streamed(sequences: st.SearchStrategy[Case]) -> st.SearchStrategy[Case]:
-    return st.builds(lambda case, flag: case | {"streamed": flag}, sequences, st.booleans())
+_maybe_streamed = partial(cases.extended, streamed=st.booleans())
 
 
 def _tracked(monotone: bool = False) -> list[Search]:

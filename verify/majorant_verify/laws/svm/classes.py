@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
-from scipy import sparse
 
 import majorant as mj
 import majorant_strategies as ms
@@ -12,24 +11,13 @@ from majorant._arrays import to_host
 from majorant_strategies.reuse import among, composite
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
+from majorant_verify.laws.svm import fits
 from majorant_verify.laws.svm.certificates import claimed_minimum, dual_bound, less_gap, reach
-from majorant_verify.laws.svm.fits import (
-    PAPER,
-    Fit,
-    Stage,
-    as_dense,
-    costs_of,
-    fit,
-    fit_with_warnings,
-    library_options,
-    predictions,
-    require_warnings,
-    stage_warnings,
-)
+from majorant_verify.laws.svm.fits import PAPER, Fit, Stage, as_dense, fit, restated
 from majorant_verify.laws.svm.problems import DELTAS, INITS, class_cases, without_intercept
 from majorant_verify.laws.svm.stages import ending, falling, staying
 from majorant_verify.laws.svm.surrogates import Functions
-from majorant_verify.oracles.svm import TIE, Svm, TotalSvm, one_against_rest
+from majorant_verify.oracles.svm import TIE, Svm, TotalSvm
 from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import SAFETY, Array, stack
 
@@ -61,26 +49,14 @@ class _Classes(NamedTuple):
     """Its stages are over all classes."""
     parts: list[list[tuple[Svm, Stage]]]
     """Each stage, class by class."""
-    labels: Array
     warnings: list[str]
 
     def reach(self, stage: int) -> float:
         return sum(reach(*part) for part in self.parts[stage])
 
 
-def _restated(
-    arithmetic: Arithmetic, X: Any, y: Array, sample_weight: Array, options: dict[str, Any]
-) -> tuple[Svm, Array]:
-    costs = costs_of(arithmetic, y, sample_weight, options)
-    if len(labels := np.unique(y[costs.floats > 0])) < 2:
-        raise NotApplicable("two classes have weight")
-    rows, signs = sparse.coo_array(X), one_against_rest(y, labels)
-    rest = costs, (PAPER | options)["delta"], False, options.get("fit_intercept", True)
-    return Svm(rows, signs[0], *rest) if len(signs) == 1 else TotalSvm(rows, signs, *rest), labels
-
-
 def _fit(arithmetic: Arithmetic, starts: Array | None = None, **case: Any) -> _Classes:
-    (svm, labels), X, y = _restated(arithmetic, **case), case["X"], case["y"]
+    svm, X, y = restated(arithmetic, **case), case["X"], case["y"]
     svms, options = svm.parts if isinstance(svm, TotalSvm) else [svm], case["options"]
     each = slice(None) if len(svms) > 1 else 0
     seen: list[Any] = []
@@ -90,10 +66,10 @@ def _fit(arithmetic: Arithmetic, starts: Array | None = None, **case: Any) -> _C
         more["on_stage"], options = seen.append, PAPER | options
     if starts is not None:
         starts = np.resize(starts, (len(svms), X.shape[1] + 1))
-        w, b = starts[:, :-1], starts[:, -1] * svm.has_intercept
+        w, b = starts[:, :-1], np.where(svm.has_intercept, starts[:, -1], 0.0)
         more, start = more | {"coef_init": w, "intercept_init": b}, svm.point(w[each], b[each])
-    model: Any = on_backend(estimator)(**library_options(y, options))
-    messages = fit_with_warnings(model, X, y, case["sample_weight"], **more)
+    model: Any = on_backend(estimator)(**fits.library_options(y, options))
+    messages = fits.fit_with_warnings(model, X, y, case["sample_weight"], **more)
 
     # The last stage is read from the attributes that users see.
     by_class = [[stage for stage in seen if stage.problem == k] for k in range(len(svms))]
@@ -112,7 +88,7 @@ def _fit(arithmetic: Arithmetic, starts: Array | None = None, **case: Any) -> _C
         parts.append([(part, _stage(part, *one)) for part, one in zip(svms, found, strict=True)])
         masks, w, b, alpha, gap = map(np.array, zip(*found, strict=True))
         stages.append(_stage(svm, masks[0], w[each], b[each], alpha[each], gap.max()))
-    return _Classes(Fit(svm, start, stages, model), parts, labels, messages)
+    return _Classes(Fit(svm, start, stages, model), parts, messages)
 
 
 def _numbers(solution: Any) -> tuple[Array, float, Array]:
@@ -139,10 +115,10 @@ def _require_many(svm: Svm) -> None:
     about="code",
 )
 def classes(arithmetic: Arithmetic, **case: Any) -> Sides:
-    run, parts, labels, messages = _fit(arithmetic, **case)
+    run, parts, messages = _fit(arithmetic, **case)
     model, X, y = run.model, case["X"], case["y"]
-    rows = arithmetic.given(as_dense(X))
-    yield from predictions(arithmetic, model, X, labels, rows, model.coef_)
+    rows, labels = arithmetic.given(as_dense(X)), np.unique(y[run.svm.costs.floats > 0])
+    yield from fits.predictions(arithmetic, model, X, labels, rows, model.coef_)
     yield none_of("support vectors of no class", ~model.dual_coef_.any(axis=0))
     counts = (y[model.support_] == labels[:, None]).sum(axis=1)
     yield none_of("errors in n_support_", model.n_support_ != counts)
@@ -158,7 +134,7 @@ def classes(arithmetic: Arithmetic, **case: Any) -> Sides:
     if "delta" in case["options"]:
         yield none_of("n_iter_ − the number of stages", model.n_iter_ - len(parts))
         yield from claimed_minimum(arithmetic, run, parts=parts[-1])
-        due |= stage_warnings(run)
+        due |= fits.stage_warnings(run)
         if len(labels) > 2:
             due |= _collapse(labels, parts[-1])
     else:
@@ -167,7 +143,7 @@ def classes(arithmetic: Arithmetic, **case: Any) -> Sides:
             rest = case["sample_weight"], "hinge", case["options"]
             most = max(fit(arithmetic, X, svm.y, *rest).model.n_iter_ for svm, _ in parts[-1])
             yield none_of("n_iter_ − the most steps of a problem", model.n_iter_ - most)
-    require_warnings(messages, due)
+    fits.require_warnings(messages, due)
 
 
 def _collapse(labels: Array, ends: list[tuple[Svm, Stage]]) -> dict[str, bool]:
@@ -188,9 +164,9 @@ def _collapse(labels: Array, ends: list[tuple[Svm, Stage]]) -> dict[str, bool]:
     host_only=True,
 )
 def total_majorizes(arithmetic: Arithmetic, points: Array, **case: Any) -> Sides:
-    svm, labels = _restated(arithmetic, **case)
+    svm = restated(arithmetic, **case)
     _require_many(svm)
-    pairs = ((point[: len(labels), :-1], point[: len(labels), -1]) for point in points)
+    pairs = ((point[:, :-1], point[:, -1]) for point in points[:, : len(svm.y)])
     return Functions(arithmetic, svm, case["X"], *pairs).majorization()
 
 
@@ -202,7 +178,7 @@ def total_majorizes(arithmetic: Arithmetic, points: Array, **case: Any) -> Sides
     about="code",
 )
 def total_descent(arithmetic: Arithmetic, **case: Any) -> Sides:
-    run, parts, _, _ = _fit(arithmetic, **case)
+    run, parts, _ = _fit(arithmetic, **case)
     _require_many(run.svm)
     for stage, each in zip(run.stages, parts, strict=True):
         differing = [part.outliers != stage.outliers for _, part in each]
@@ -222,12 +198,12 @@ def total_finite(arithmetic: Arithmetic, **case: Any) -> Sides:
     first = _fit(arithmetic, **case)
     svm, _, (*_, last), model = first.run
     _require_many(svm)
-    yield from ending(arithmetic, first.run)
+    yield from ending(first.run)
     if not svm.misplaced(last.point, last.outliers):
         end = np.column_stack([model.coef_, model.intercept_])
         again = _fit(arithmetic, **case | {"starts": end})
         doubt = first.reach(-1) + again.reach(0)
-        yield from staying(arithmetic, first.run, again.run.stages, doubt)
+        yield from staying(first.run, again.run.stages, doubt)
         lowest = less_gap(svm.objective(last.point), last.gap)
         label = "F·(1 − gap) ≤ the first surrogate of a new fit from the end"
         if (again.run.stages[0].outliers == last.outliers).all():

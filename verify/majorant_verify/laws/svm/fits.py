@@ -10,7 +10,7 @@ import majorant as mj
 from majorant._arrays import to_host
 from majorant_verify.arithmetic import Arithmetic, MalformedResult
 from majorant_verify.law import Case, NotApplicable, Sides, none_of
-from majorant_verify.oracles.svm import Point, Svm, balancing_factors
+from majorant_verify.oracles.svm import Point, Svm, TotalSvm, balancing_factors, one_against_rest
 from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import SAFETY, Array, Rounded
 
@@ -49,10 +49,8 @@ def library_options(y: Array, options: dict[str, Any]) -> dict[str, Any]:
 def costs_of(
     arithmetic: Arithmetic, y: Array, sample_weight: Array, options: dict[str, Any]
 ) -> Rounded:
-    weights, factors = (
-        arithmetic.given(sample_weight),
-        library_options(y, options).get("class_weight"),
-    )
+    weights = arithmetic.given(sample_weight)
+    factors = library_options(y, options).get("class_weight")
     if factors == "balanced":
         weights = weights * balancing_factors(y, weights)
     elif factors:
@@ -61,18 +59,15 @@ def costs_of(
 
 
 def restated(
-    arithmetic: Arithmetic,
-    X: Any,
-    y: Array,
-    sample_weight: Array,
-    method: str,
-    options: dict[str, Any],
+    arithmetic: Arithmetic, X: Any, y: Array, sample_weight: Array, options: Case, method: str = ""
 ) -> Svm:
-    if len(np.unique(y[sample_weight > 0])) < 2:
-        raise NotApplicable("both classes have weight")
+    """Each class that has weight against the rest."""
     costs = costs_of(arithmetic, y, sample_weight, options)
-    delta, intercept = (PAPER | options)["delta"], options.get("fit_intercept", True)
-    return Svm(sparse.coo_array(X), y, costs, delta, method == "cccp", intercept)
+    if len(labels := np.unique(y[costs.floats > 0])) < 2:
+        raise NotApplicable("two classes have weight")
+    rows, signs = sparse.coo_array(X), one_against_rest(y, labels)
+    rest = costs, (PAPER | options)["delta"], method == "cccp", options.get("fit_intercept", True)
+    return Svm(rows, signs[0], *rest) if len(signs) == 1 else TotalSvm(rows, signs, *rest)
 
 
 def fit(
@@ -87,7 +82,7 @@ def fit(
 ) -> Fit:
     """`method` is "hinge" or one of `TruncatedSVC`'s."""
     case = (X, y, sample_weight, method, options)
-    svm = restated(arithmetic, *case)
+    svm = restated(arithmetic, X, y, sample_weight, options, method)
     if coef_init is None:
         return fit_as(arithmetic, svm, *case)
     # Either half of a start may be left out if it is zero.
@@ -119,9 +114,8 @@ def fit_as(
             raise MalformedResult(f"stage {len(stages) + 1} is not finite")
         if not 0 <= steps <= model.max_iter:
             raise MalformedResult(f"stage {len(stages) + 1} counts {steps} steps")
-        stages.append(
-            Stage(outliers, svm.point(w, b), b, alpha, arithmetic.given(value), gap, steps)
-        )
+        point = svm.point(w, b)
+        stages.append(Stage(outliers, point, b, alpha, arithmetic.given(value), gap, steps))
 
     def on_stage(stage: Any) -> None:
         found = stage.solution
@@ -196,9 +190,7 @@ def predictions(
     yield none_of("errors in classes_", not np.array_equal(model.classes_, classes))
     defined = (features[:, None] * weights).sum(-1) + model.intercept_
     defined = defined[np.arange(X.shape[0]) % len(defined), 0 if len(classes) == 2 else slice(None)]
-    scores = yield from arithmetic.checked(
-        "the scores", lambda: model.decision_function(X), defined
-    )
+    scores = yield from arithmetic.checked("a score", lambda: model.decision_function(X), defined)
     winners = scores.floats.argmax(1) if len(classes) > 2 else (scores.floats > 0).astype(int)
     yield none_of("predictions of another class", model.predict(X) != classes[winners])
 

@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 import majorant_strategies as ms
 from majorant_strategies.reuse import among, composite
 from majorant_verify.arithmetic import Arithmetic
+from majorant_verify.cases import with_options
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
 from majorant_verify.laws.svm.certificates import claimed_minimum, dual_bound
 from majorant_verify.laws.svm.fits import Fit, as_dense, fit_as, predictions, restated
@@ -22,6 +23,7 @@ from majorant_verify.tolerance import RESOLVED, SOLVER_WIDTH, Array
 
 _RBF = {"kernel": "rbf", "gamma": "scale"}
 _QUADRATIC = {"kernel": "poly", "gamma": 1.0, "degree": 2, "coef0": 1.0}
+_COLUMNS = among(np.s_[:], np.s_[:, 1], np.s_[::2, 1])
 _DEFAULT_STEPS, _QUERIES = 5000, 30
 # So many values of the kernel are not held at once.
 _MANY_VALUES, _MOST_COPIES = 2**20 + 2**10, 1000
@@ -47,32 +49,28 @@ def _cases(draw: st.DrawFn) -> Case:
     return case | {"given_as": draw(among(*["name"] * 4, "precomputed", "function"))}
 
 
-def _named(cases: st.SearchStrategy[Case], **kernel: Any) -> st.SearchStrategy[Case]:
-    return cases.map(lambda case: case | {"options": case["options"] | kernel, "given_as": "name"})
+def _seeded(rows: int, features: int, **options: Any) -> st.SearchStrategy[Case]:
+    return with_options(seeded_cases("mm", rows, features), **options)
 
 
 @composite
 def _hard_margins(draw: st.DrawFn) -> Case:
     """Distinct rows, which the kernel parts, at a cost that magnifies the rounding of a margin."""
-    case = draw(seeded_cases("mm", rows=draw(st.integers(3, 9)), features=4))
-    return case | {"options": case["options"] | {"C": 10.0 ** draw(st.integers(6, 14))}}
+    return draw(_seeded(draw(st.integers(3, 9)), 4, **_RBF, C=10.0 ** draw(st.integers(6, 14))))
 
 
 @composite
 def _far_from_the_origin(draw: st.DrawFn) -> Case:
     """An offset in every column, or in one, or a column like a time that is sometimes missing."""
-    case = draw(_named(seeded_cases("mm", rows=12, features=3), **_RBF))
-    where = draw(among(np.s_[:], np.s_[:, 1], np.s_[::2, 1]))
-    case["X"][where] += 10.0 ** draw(st.integers(2, 9))
-    X = sparse.csr_array(case["X"]) if draw(st.booleans()) else case["X"]
-    options = {"gamma": draw(among("scale", 0.5)), "init": draw(INITS)}
-    return case | {"X": X, "options": case["options"] | options}
+    case = draw(_seeded(12, 3, kernel="rbf", gamma=among("scale", 0.5), init=INITS))
+    case["X"][draw(_COLUMNS)] += 10.0 ** draw(st.integers(2, 9))
+    return case | {"X": sparse.csr_array(case["X"])} if draw(st.booleans()) else case
 
 
 @composite
 def _near_a_tie(draw: st.DrawFn) -> Case:
     """δ is just below the plain SVM's least margin, so a proof takes a gap far below `tol`."""
-    case = draw(_named(seeded_cases("mm", rows=16, features=2), **_QUADRATIC))
+    case = draw(_seeded(rows=16, features=2, **_QUADRATIC))
     X, y = case["X"], case["y"]
     plain = SVC(**case["options"], tol=SOLVER_WIDTH).fit(X, y, case["sample_weight"])
     delta = float((y * plain.decision_function(X)).min()) - draw(among(1e-3, 1e-4))
@@ -87,14 +85,16 @@ def _near_a_tie(draw: st.DrawFn) -> Case:
     Search(_cases(), share=0.4),
     Search(_far_from_the_origin(), share=0.04),
     Search(_near_a_tie(), share=0.08),
-    Search(_named(_hard_margins(), **_RBF), share=0.04),
-    Search(_named(seeded_cases("mm", rows=450, features=2), **_RBF, max_stages=1), share=0.005),
-    Search(_named(seeded_cases("mm", rows=30, features=1), **_RBF, C=1e4, max_iter=2), share=0.03),
+    Search(_hard_margins(), share=0.04),
+    Search(_seeded(rows=450, features=2, **_RBF, max_stages=1), share=0.005),
+    Search(_seeded(rows=30, features=1, **_RBF, C=1e4, max_iter=2), share=0.03),
     hypotheses='For `gamma="scale"`, the variance of the entries is zero or well above rounding.',
     about="code",
     host_only=True,
 )
-def kernel(arithmetic: Arithmetic, given_as: str, well_scaled: bool = False, **case: Any) -> Sides:
+def kernel(
+    arithmetic: Arithmetic, given_as: str = "name", well_scaled: bool = False, **case: Any
+) -> Sides:
     X, options = case["X"], case["options"]
     rows, name = arithmetic.given(as_dense(X)), options["kernel"]
     gamma = kernels.gamma_of(options, rows, arithmetic.given(case["sample_weight"]))

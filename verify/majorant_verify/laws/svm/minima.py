@@ -9,15 +9,11 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from majorant_strategies.reuse import composite
 from majorant_verify.arithmetic import Arithmetic
-from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
-from majorant_verify.laws.svm.certificates import (
-    claimed_minimum,
-    dual_bound,
-    less_gap,
-    lowest_surrogate,
-)
+from majorant_verify.cases import with_options
+from majorant_verify.law import Comparison, NotApplicable, Search, Sides, law, none_of
+from majorant_verify.laws.svm import certificates
+from majorant_verify.laws.svm.certificates import dual_bound, less_gap, lowest_surrogate
 from majorant_verify.laws.svm.fits import Stage, fit, fixed_point
 from majorant_verify.laws.svm.problems import near_tie_cases, real_svm_cases, svm_cases, tie_cases
 from majorant_verify.oracles.svm import Point, Svm
@@ -28,12 +24,6 @@ _MOST_ROWS = 10
 _PROBED_WEIGHTS = 2
 
 
-@composite
-def _few_stages(draw: st.DrawFn) -> Case:
-    case = draw(svm_cases(cut_short=True))
-    return case | {"options": case["options"] | {"max_stages": draw(st.integers(1, 3))}}
-
-
 @law(
     "svm.local-minimum",
     "A fixed point without ties is a local minimum of F, to within the duality gap. "
@@ -41,7 +31,7 @@ def _few_stages(draw: st.DrawFn) -> Case:
     Search(tie_cases(), share=0.4),
     Search(near_tie_cases(), share=0.2),
     Search(svm_cases(), share=0.4),
-    Search(_few_stages(), share=0.2),
+    Search(with_options(svm_cases(cut_short=True), max_stages=st.integers(1, 3)), share=0.2),
     hypotheses="No row of positive cost has u_i = δ.",
     about="code",
     real_cases=real_svm_cases,
@@ -49,7 +39,7 @@ def _few_stages(draw: st.DrawFn) -> Case:
 def local_minimum(arithmetic: Arithmetic, well_scaled: bool = False, **case: Any) -> Sides:
     svm, _, stages, model = run = fit(arithmetic, **case)
     last = stages[-1]
-    yield from claimed_minimum(arithmetic, run, well_scaled)
+    yield from certificates.claimed_minimum(arithmetic, run, well_scaled)
     if not model.local_minimum_:
         return
     lowest = less_gap(svm.objective(last.point), last.gap)
@@ -70,8 +60,8 @@ def _probes(svm: Svm, stage: Stage) -> Iterator[Point]:
     room = abs(stage.point.margins.floats - svm.delta)
     axes = [np.arange(len(z)) == k for k in sorted({*range(len(z))[:_PROBED_WEIGHTS], len(z) - 1})]
     for way in [z, *axes]:
-        speeds = abs(svm.X @ way[:-1] + way[-1]) * (svm.costs.floats > 0)
-        step = np.min(room / speeds, where=speeds > 0, initial=1.0) / 16
+        speeds = abs(svm.X @ way[:-1] + way[-1])
+        step = np.min(room / speeds, where=(speeds > 0) & (svm.costs.floats > 0), initial=1.0) / 16
         yield from (svm.point(end[:-1], end[-1]) for end in (z + step * way, z - step * way))
 
 
@@ -92,11 +82,9 @@ def sparsity(arithmetic: Arithmetic, **case: Any) -> Sides:
     if not svm.cccp:
         yield none_of("outliers with α_i ≠ 0", last.alpha[dropped] != 0)
     value, telling = svm.surrogate(last.point, dropped), bool(dropped.any())
-    stray = abs(alpha) * ((margins - 1).maximum(0) * ~dropped + (1 - margins).maximum(0) * dropped)
-    left = less_gap(value, last.gap) + stray.sum()
-    left = left.widened(
-        alpha.sum().error * abs(last.intercept) + svm.dual(last.alpha, dropped).error
-    )
+    stray = abs(alpha) * (np.where(dropped, -1, 1) * (margins - 1)).maximum(0)
+    rounding = alpha.sum().error * abs(last.intercept) + svm.dual(last.alpha, dropped).error
+    left = (less_gap(value, last.gap) + stray.sum()).widened(rounding)
     label = "F·(1 − gap) + Σ |α_i|·|1 − u_i| over the outliers and the u_i > 1 ≤ F"
     yield Comparison(label, left, "≤", value, telling)
 

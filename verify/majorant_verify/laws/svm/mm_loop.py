@@ -1,5 +1,7 @@
 """When `mm.minimize` stops, on objectives that follow a script."""
 
+from typing import Any
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -57,25 +59,19 @@ def loop(
             due = "unconverged"
         elif rise > allowed * max(scale, *map(abs, f[: last + 1])):
             due = "does not lie above" if dominance < 0.5 else "was not lowered"
-        last += due == "converged"
-        if due != "converged" or (tol is not None and -rise <= tol * abs(f[last - 1])):
+        if due != "converged":
+            break
+        last += 1
+        if tol is not None and -rise <= tol * abs(f[last - 1]):
             break
 
     def majorize(r: int) -> mj.mm.Surrogate[int] | None:
         surrogate = mj.mm.Surrogate(lambda z: f[r] + dominance * (f[z] - f[r]), lambda: r + 1)
         return surrogate if r + 1 < len(f) else None
 
-    visited = [0]
+    visited, options = [0], dict[str, Any](tol=tol, max_steps=max_steps, scale=scale)
     try:
-        result = mj.mm.minimize(
-            script.__getitem__,
-            majorize,
-            0,
-            tol=tol,
-            max_steps=max_steps,
-            scale=scale,
-            on_step=visited.append,
-        )
+        result = mj.mm.minimize(script.__getitem__, majorize, 0, on_step=visited.append, **options)
     except mj.mm.AscentError as error:
         yield none_of("errors that are not due", due not in str(error))
     else:

@@ -8,20 +8,14 @@ import numpy as np
 
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Comparison, NotApplicable, Search, Sides, Undecided, law, none_of
+from majorant_verify.laws.svm import problems
 from majorant_verify.laws.svm.certificates import dual_bound, less_gap, reach
 from majorant_verify.laws.svm.fits import Fit, Stage, fit, fixed_point, restart
-from majorant_verify.laws.svm.problems import (
-    blank_cases,
-    real_svm_cases,
-    seeded_cases,
-    svm_cases,
-    tie_cases,
-    without_intercept,
-)
+from majorant_verify.laws.svm.problems import real_svm_cases, seeded_cases, svm_cases, tie_cases
 from majorant_verify.oracles import convex
 from majorant_verify.tolerance import stack
 
-_METHODS = ("hinge", "mm", "cccp")
+_NARROW, _WIDE = (svm_cases(("hinge", "mm", "cccp"), wide=wide) for wide in (False, True))
 
 # On more rows, α alone has to prove the gap.
 _MOST_QP_ROWS = 100
@@ -31,9 +25,9 @@ _MOST_QP_ROWS = 100
     "svm.stage",
     "Each stage's value lies within its reported duality gap of a cvxpy QP's, its own α proves "
     "that gap, and the last stage's gap is within tolerance.",
-    Search(svm_cases(_METHODS), share=1.4),
-    Search(svm_cases(_METHODS, wide=True), share=0.1),
-    Search(without_intercept(svm_cases(_METHODS) | svm_cases(_METHODS, wide=True)), share=0.2),
+    Search(_NARROW, share=1.4),
+    Search(_WIDE, share=0.1),
+    Search(problems.without_intercept(_NARROW | _WIDE), share=0.2),
     # The solver has methods of its own for many rows, and for many free rows and features.
     Search(seeded_cases("hinge", rows=25_000, features=2), share=0.005),
     Search(seeded_cases("cccp", rows=8_000, features=2), share=0.005),
@@ -75,8 +69,8 @@ def stage(arithmetic: Arithmetic, **case: Any) -> Sides:
     "`max_stages` is reached.",
     Search(svm_cases(cut_short=True)),
     Search(svm_cases(("hinge",), cut_short=True), share=0.15),
-    Search(blank_cases(), share=0.1),
-    Search(without_intercept(svm_cases(cut_short=True)), share=0.1),
+    Search(problems.blank_cases(), share=0.1),
+    Search(problems.without_intercept(svm_cases(cut_short=True)), share=0.1),
     about="code",
     real_cases=real_svm_cases,
 )
@@ -119,15 +113,15 @@ def falling(arithmetic: Arithmetic, run: Fit) -> Sides:
 )
 def finite(arithmetic: Arithmetic, **case: Any) -> Sides:
     run = fit(arithmetic, **case)
-    yield from ending(arithmetic, run)
+    yield from ending(run)
     yield from nearest_intercepts(arithmetic, run, case.get("intercept_init", 0.0))
     svm, last = run.svm, run.stages[-1]
     if not svm.misplaced(last.point, last.outliers) and not svm.tied(last.point).any():
         again = fit(arithmetic, **case | restart(last)).stages
-        yield from staying(arithmetic, run, again, reach(svm, last) + reach(svm, again[0]))
+        yield from staying(run, again, reach(svm, last) + reach(svm, again[0]))
 
 
-def ending(arithmetic: Arithmetic, run: Fit) -> Sides:
+def ending(run: Fit) -> Sides:
     _, _, stages, model = run
     distinct = {stage.outliers.tobytes() for stage in stages}
     yield none_of("stages that repeat a set of outliers", len(stages) - len(distinct))
@@ -144,7 +138,7 @@ def _leaving_fixed_points(run: Fit) -> Sides:
             yield Comparison("F after moving ties ≤ F·(1 − tol)", value, "≤", goal)
 
 
-def staying(arithmetic: Arithmetic, run: Fit, again: list[Stage], doubt: float) -> Sides:
+def staying(run: Fit, again: list[Stage], doubt: float) -> Sides:
     """`again` are the stages of a fit from the end of `run`. The gaps leave `doubt` of a margin."""
     if not run.svm.tied(run.stages[-1].point, reach=doubt).any():
         changed = again[0].outliers != run.stages[-1].outliers

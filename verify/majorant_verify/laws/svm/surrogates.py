@@ -58,7 +58,7 @@ class Functions:
 
 
 def _functions(arithmetic: Arithmetic, case: Case) -> Functions:
-    arguments = (case[name] for name in ("X", "y", "sample_weight", "method", "options"))
+    arguments = (case[name] for name in ("X", "y", "sample_weight", "options", "method"))
     points = ((case[name], case[f"{name}_intercept"]) for name in ("start", "comparator"))
     return Functions(arithmetic, restated(arithmetic, *arguments), case["X"], *points)
 
@@ -83,11 +83,8 @@ def _margins(draw: st.DrawFn) -> Case:
 )
 def loss(arithmetic: Arithmetic, margins: Array, delta: float) -> Sides:
     u, one_row = arithmetic.given(margins), TruncatedLoss([np.ones(1)], np.ones(1), delta)
-    computed = arithmetic.observe(
-        "the loss",
-        lambda: [one_row.value(1 - m) for m in margins[:, None]],
-        truncated_hinge(u, delta),
-    )
+    excess, defined = 1 - margins[:, None], truncated_hinge(u, delta)
+    computed = arithmetic.observe("the loss", lambda: list(map(one_row.value, excess)), defined)
     difference = (1 - u).maximum(0) - (delta - u).maximum(0)
     yield Comparison("the loss = [1 − u]₊ − [δ − u]₊", computed, "=", difference)
 
