@@ -201,7 +201,7 @@ def test_what_it_cannot_read_is_refused():
             super().step()
 
     for optimizer in torch.optim.SGD(tensors()), Other(tensors()), Adam:
-        with pytest.raises(TypeError, match="Adam, AdamW, RMSprop or Adagrad"):
+        with pytest.raises(TypeError, match="Adagrad, RMSprop, Adam, AdamW"):
             Monitor(optimizer)
     with pytest.raises(ValueError, match="capturable"):
         Monitor(Adam(tensors(), capturable=True))

@@ -159,7 +159,7 @@ class Rounded:
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __rsub__(self, other: Operand) -> "Rounded":
+    def __rsub__(self, other: float) -> "Rounded":
         return self.lifted(other) - self
 
     def __truediv__(self, other: Operand) -> "Rounded":
@@ -170,7 +170,7 @@ class Rounded:
         inherited = np.where(least > 0, inherited, np.inf)
         return self.result(self.value / divisor, inherited, b, np.logical_or)
 
-    def __rtruediv__(self, other: Operand) -> "Rounded":
+    def __rtruediv__(self, other: float) -> "Rounded":
         return self.lifted(other) / self
 
     def __pow__(self, power: Operand) -> "Rounded":
