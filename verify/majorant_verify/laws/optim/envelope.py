@@ -181,7 +181,7 @@ def _envelope_and_bound(
     arithmetic: Arithmetic, H: Array, S: Array
 ) -> Generator[Comparison, None, tuple[Rounded, Rounded]]:
     terms = arithmetic.given(H)
-    spectra = matrices.eigenvalues(S - terms, False)
+    spectra = matrices.eigenvalues(-terms + S, False)
     if (spectra.floats < -SAFETY * spectra.error).any():
         raise NotApplicable("S ⪰ H_t for every t")
     defined = matrices.envelope(terms, False)
