@@ -123,6 +123,6 @@ def _with_spectra(basis: Array, spectra: Array) -> Array:
 
 
 @composite
-def _turns(draw: st.DrawFn, d: int) -> tuple[int, int, int]:
+def _turns(draw: st.DrawFn, d: int) -> tuple[int, ...]:
     """Two axes, and an angle."""
     return *divmod(draw(among(*range(d * d))), d), draw(_DEGREES)

@@ -33,4 +33,4 @@ def composite[**Arguments, Value](
     return reused(st.composite(function))
 
 
-either = reused(st.one_of)
+either: Callable[..., st.SearchStrategy[Any]] = reused(st.one_of)

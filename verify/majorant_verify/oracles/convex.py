@@ -88,7 +88,7 @@ def least_last_iterate_bound(size: Rounded, q: Rounded) -> Bounds | None:
 
 def least_surrogate(svm: Svm, outliers: Array) -> Bounds | None:
     """The minimum of one stage's surrogate, solved as a QP."""
-    cvxpy, (lower, upper) = import_module("cvxpy"), svm.box(outliers)
+    cvxpy, (lower, upper) = import_module("cvxpy"), svm.unit_box(outliers) * svm.costs.floats
     w = cvxpy.Variable(svm.X.shape[1])
     b = cvxpy.Variable() if svm.has_intercept else cvxpy.Constant(0.0)
     residuals = 1 - cvxpy.multiply(svm.y, svm.X.tocsr() @ w + b)

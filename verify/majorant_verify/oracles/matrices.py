@@ -64,11 +64,11 @@ def inverse(matrices: Rounded) -> Array:
 
 def increments(H: Rounded, diagonal: bool) -> Rounded:
     """H_t − H_{t−1} along the time axis, with H_0 = 0."""
-    rest = (slice(None),) * (1 if diagonal else 2)
+    axis = -2 if diagonal else -3
 
     def delayed(array: Array) -> Array:
         before = np.zeros_like(array)
-        before[..., 1:, *rest] = array[..., :-1, *rest]
+        before.swapaxes(0, axis)[1:] = array.swapaxes(0, axis)[:-1]
         return before
 
     return H - H.rearranged(delayed)

@@ -75,7 +75,7 @@ class Svm:
         """The ends of the interval of b on which the surrogate's slope is within ±`flat`."""
         if not self.has_intercept:
             return 0.0, 0.0
-        lower, upper = self.box(outliers)
+        lower, upper = self.unit_box(outliers) * self.costs.floats
         kinks = self.y - self.X.tocsr() @ w
         order = np.argsort(kinks)
         edges = np.concatenate([[-np.inf], kinks[order], [np.inf]])
@@ -90,9 +90,9 @@ class Svm:
         np.maximum.at(peaks, self.X.col, abs(self.X.data))
         return float(Rounded.of(np.append(peaks * abs(w), [1, abs(b)]), False).sum().error)
 
-    def box(self, outliers: Array) -> tuple[Array, Array]:
-        costs = self.costs.floats
-        return np.where(outliers & self.cccp, -costs, 0.0), np.where(outliers, 0.0, costs)
+    def unit_box(self, outliers: Array) -> Array:
+        """The least and the greatest α_i/C_i."""
+        return np.where(outliers, [[-1.0 if self.cccp else 0.0], [0.0]], [[0.0], [1.0]])
 
     def dual(self, alpha: Array, outliers: Array) -> Rounded:
         multipliers = Rounded.of(alpha, self.costs.precise)
@@ -109,7 +109,7 @@ class Svm:
         delta = Rounded.of(self.delta, self.costs.precise)
         return 1 - delta if self.problems == 1 else (2 - delta) / self.problems
 
-    def _total(self, at: Point, losses: Any) -> Rounded:
+    def _total(self, at: Point, losses: Rounded | Array) -> Rounded:
         return at.square_norm / 2 + (self.costs * losses).sum()
 
 

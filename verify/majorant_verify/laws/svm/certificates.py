@@ -41,7 +41,7 @@ def lowest_surrogate(svm: Svm, fixed: Stage, at: Point) -> Rounded:
 def dual_bound(arithmetic: Arithmetic, svm: Svm, stage: Stage, name: str) -> Checked:
     """Yield that the stage's α is feasible, and return the lower bound that it then proves."""
     alpha, dropped = arithmetic.given(stage.alpha), stage.outliers
-    lower, upper = np.where(dropped & svm.cccp, -svm.costs, 0.0), np.where(dropped, 0.0, svm.costs)
+    lower, upper = (svm.costs * ends for ends in svm.unit_box(dropped))
     yield Comparison(f"{name}: the box's lower end ≤ α", lower, "≤", alpha)
     yield Comparison(f"{name}: α ≤ the box's upper end", alpha, "≤", upper)
     imbalance = (alpha * svm.y).sum()

@@ -82,7 +82,7 @@ def sparsity(arithmetic: Arithmetic, **case: Any) -> Sides:
     if not svm.cccp:
         yield none_of("outliers with α_i ≠ 0", last.alpha[dropped] != 0)
     value, telling = svm.surrogate(last.point, dropped), bool(dropped.any())
-    stray = abs(alpha) * (np.where(dropped, -1, 1) * (margins - 1)).maximum(0)
+    stray = abs(alpha) * ((margins - 1) * np.where(dropped, -1, 1)).maximum(0)
     rounding = alpha.sum().error * abs(last.intercept) + svm.dual(last.alpha, dropped).error
     left = (less_gap(value, last.gap) + stray.sum()).widened(rounding)
     label = "F·(1 − gap) + Σ |α_i|·|1 − u_i| over the outliers and the u_i > 1 ≤ F"

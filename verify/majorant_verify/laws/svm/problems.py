@@ -133,7 +133,7 @@ def blank_cases(draw: st.DrawFn) -> Case:
 @composite
 def point_cases(draw: st.DrawFn) -> Case:
     """A problem with two points, `start` and `comparator`. No model is fitted to it."""
-    case = draw(either(svm_cases(starts=False), tie_cases()))
+    case: Case = draw(either(svm_cases(starts=False), tie_cases()))
     for name in ("start", "comparator"):
         point = draw(ms.real_arrays(case["X"].shape[1] + 1)) * draw(ms.scales(2))
         case |= {name: point[:-1], f"{name}_intercept": float(point[-1])}
