@@ -219,6 +219,7 @@ def padded_sequences(draw: st.DrawFn) -> Case:
 def _batches(X: Any, y: Array) -> list[tuple[Any, Any, Array]]:
     """The rows of each mini-batch, their transpose and their labels."""
     steps = max(min(_REAL_STEPS, _REAL_ENTRIES // X.shape[1], len(y)), 3)
+    X = X.toarray() if X.shape[0] * X.shape[1] <= _REAL_ENTRIES else X
     chosen = np.random.default_rng(0).integers(len(y), size=(steps, _REAL_BATCH))
     return [(rows := X[batch], rows.T, y[batch]) for batch in chosen]
 

@@ -151,13 +151,14 @@ def linear(arithmetic: Arithmetic, pair: Array, beta: float, periods: int, dense
     def variations(v: float) -> Array:
         theta, preset = np.zeros(1, pair.dtype), mj.FullRMSProp if dense else mj.RMSProp
         optimizer = on_backend(preset)(theta, 0.0, alpha=beta, eps=eps, track=True)
-        first = {"roots.0.1x1": [[v**0.5]]} if dense else {"squares.0": np.array([v], pair.dtype)}
-        optimizer.load_state_dict(optimizer.state_dict() | first)
-        totals = []
-        for grad in np.tile(pair, periods)[:, None]:
-            optimizer.step(grad)
+        state = {"roots.0.1x1": [[v**0.5]]} if dense else {"squares.0": np.array([v], pair.dtype)}
+        optimizer.load_state_dict(optimizer.state_dict() | state)
+        totals, (first, second) = [], pair[:, None]
+        for _ in range(periods):
+            optimizer.step(first)
+            optimizer.step(second)
             totals.append(optimizer.variation)
-        return np.array(totals[1::2])
+        return np.array(totals)
 
     # Λ_T is a running sum of two increments a period.
     counts = np.arange(1.0, periods + 1)
