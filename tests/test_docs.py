@@ -88,9 +88,9 @@ def test_every_link_leads_somewhere():
     assert broken == []
 
 
-def test_the_tables_of_laws_match_the_registry():
-    script = runpy.run_path(ROOT / "docs" / "update_laws.py")
-    assert script["page"]() == PAGES[script["PAGE"]], "run docs/update_laws.py"
+def test_the_tables_match_the_registries():
+    script = runpy.run_path(ROOT / "docs" / "update_tables.py")
+    assert script["pages"]().items() <= PAGES.items(), "run docs/update_tables.py"
 
 
 def test_importing_the_library_loads_no_heavy_package(tmp_path):

@@ -158,9 +158,17 @@ def _require_plain(bound: str, run: Run) -> None:
     _refuse(bound, "weight decay", run.weight_decay is not None)
 
 
+class NotCovered(ValueError):
+    """The run has something that the theorem does not allow, and `what` names it."""
+
+    def __init__(self, message: str, what: str = "") -> None:
+        super().__init__(message)
+        self.what = what
+
+
 def _refuse(bound: str, what: str, present: bool) -> None:
     if present:
-        raise ValueError(f"the theorem behind bounds.{bound} does not cover {what}")
+        raise NotCovered(f"the theorem behind bounds.{bound} does not cover {what}", what)
 
 
 def _sizes(name: str, values: ArrayLike) -> Array:

@@ -15,7 +15,7 @@ import majorant as mj
 import majorant_verify
 from majorant_verify.auditing import comparing
 from majorant_verify.auditing.growth import growth_of
-from majorant_verify.auditing.problem import PENALTY, Problem
+from majorant_verify.auditing.problem import PENALTY, Regression
 from majorant_verify.auditing.training import Course
 from majorant_verify.commands.app import app
 from majorant_verify.verifying.realdata import default_dataset
@@ -48,7 +48,7 @@ def command(*arguments):
 
 def test_the_optimum_is_that_of_another_solver():
     data = default_dataset()
-    problem, X = Problem(data, 30), data.X.toarray()
+    problem, X = Regression(data, 30), data.X.toarray()
     X = np.column_stack([X / X.max(axis=0), np.ones(len(X))])
     settings = {"fit_intercept": False, "solver": "newton-cholesky", "tol": 1e-12}
     model = LogisticRegression(alpha=PENALTY * len(X), **settings).fit(X, data.y)

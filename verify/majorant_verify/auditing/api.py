@@ -17,7 +17,7 @@ from majorant_verify.auditing import comparing, measuring
 from majorant_verify.auditing.defaults import BATCH, FEATURES, MATRIX_FEATURES, RUNS, STEPS
 from majorant_verify.auditing.growth import FEWEST_STEPS
 from majorant_verify.auditing.history import History
-from majorant_verify.auditing.problem import Problem
+from majorant_verify.auditing.problem import Regression
 from majorant_verify.auditing.results import Audit, Losses, Plan, Schedule
 from majorant_verify.auditing.training import Course, Stopped, Training
 from majorant_verify.checking.setting import Setting
@@ -75,7 +75,7 @@ def audit(
         if features is None:
             narrow = dataset.X.shape[1] <= MATRIX_FEATURES
             features = FEATURES if narrow or setting.elementwise else MATRIX_FEATURES
-        problem = Problem(dataset, int(features))
+        problem = Regression(dataset, int(features))
         for name, count in [("steps", steps), ("batch", batch)]:
             if count > (most := _MOST_NUMBERS // len(problem.start)):
                 raise InputError(

@@ -7,7 +7,7 @@ import numpy as np
 
 import majorant as mj
 from majorant_verify.auditing.estimates import Estimate, estimate
-from majorant_verify.auditing.problem import Problem
+from majorant_verify.auditing.problem import Regression
 from majorant_verify.auditing.training import Course
 from majorant_verify.tolerance import Array
 
@@ -63,7 +63,7 @@ class Bound(NamedTuple):
         return f"{self.law} with {self.size}"
 
 
-def gaps_of(problem: Problem, course: Course, random: np.random.Generator) -> Gaps:
+def gaps_of(problem: Regression, course: Course, random: np.random.Generator) -> Gaps:
     steps = len(course.gradients)
     spacings = np.geomspace(1, steps, _STRETCHES), np.linspace(0, steps, _STRETCHES)
     edges = np.unique(np.concatenate(spacings).round().astype(int))
@@ -114,8 +114,8 @@ def compared(gaps: Sequence[Gaps], promises: Sequence[Sequence[float | str]]) ->
 
 def _hypothesis(run: mj.bounds.Run, theorem: Theorem, refusal: ValueError) -> str:
     """The library's refusal, without its advice to a caller."""
-    if uncovered := str(refusal).partition("does not cover ")[2]:
-        return f"it does not cover {uncovered}"
+    if isinstance(refusal, mj.bounds.NotCovered):
+        return f"it does not cover {refusal.what}"
     if theorem.trace and run.trace is None:
         return "it needs an H_t that never falls"
     if theorem.function == "momentum" and run.momentum is None:

@@ -16,7 +16,7 @@ _START_SIZE = 0.01
 _AT_ONCE = 2**20
 
 
-class Problem:
+class Regression:
     """L(θ) = mean log(1 + exp(−y·xᵀθ)) + PENALTY·‖θ‖²/2, with an intercept as the last of θ.
 
     Each feature is divided by its largest size. Beyond `MOST_ROWS` rows a fixed sample is kept, and

@@ -14,7 +14,7 @@ from majorant_verify.auditing.comparing import Bound, Gaps
 from majorant_verify.auditing.estimates import Estimate, estimate
 from majorant_verify.auditing.growth import CAVEAT, Growth, growth_of
 from majorant_verify.auditing.history import History
-from majorant_verify.auditing.problem import PENALTY, Problem
+from majorant_verify.auditing.problem import PENALTY, Regression
 from majorant_verify.reporting.folders import AUDIT, claimed, write_together, writing
 from majorant_verify.reporting.report import versions
 from majorant_verify.tolerance import Array
@@ -34,7 +34,7 @@ _CONSEQUENCES = {
 
 
 class Plan(NamedTuple):
-    problem: Problem
+    problem: Regression
     rate: float | None
     steps: int
     runs: int
@@ -227,7 +227,7 @@ def _thinned(history: History) -> dict[str, Array]:
     return {"steps": steps} | {name: x[:, steps - 1] for name, x in history._asdict().items()}
 
 
-def _described(problem: Problem) -> dict[str, Any]:
+def _described(problem: Regression) -> dict[str, Any]:
     names = ("name", "shape", "full_shape", "least_loss", "accuracy")
     return {name: getattr(problem, name) for name in names} | {"penalty": PENALTY}
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from majorant_verify.auditing.problem import Problem
+from majorant_verify.auditing.problem import Regression
 from majorant_verify.checking.runs import SubjectError
 from majorant_verify.rules.hyperparameters import Hyper
 from majorant_verify.subjects.subject import Subject
@@ -35,7 +35,7 @@ class Training:
         self,
         subject: Subject,
         hyper: Hyper,
-        problem: Problem,
+        problem: Regression,
         batches: Iterator[Array],
         steps: int,
         schedule: Array | None = None,

@@ -66,7 +66,7 @@ class Code:
         self.subject, self.spec = self.setting.subject, self.setting.spec
         self.device = device_of(self.subject.library, kind)
         options = ", ".join(f"{k}={literal(v) or '…'}" for k, v in self.subject.options.items())
-        self.name = peer.name or self.subject.name + f"({options})" * bool(options)
+        self.name = peer.name or self.subject.name + (f"({options})" if options else "")
         usual = self.spec.centres(self.subject) | self.spec.values(self.subject, {"momentum": 0.9})
         usual |= like.values if like else {}
         self.hyper: Hyper = {name: usual[name] for name in self.spec.drawn(self.subject)}

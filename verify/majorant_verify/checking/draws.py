@@ -112,7 +112,7 @@ class Draws:
     def shapes(self) -> list[tuple[int, ...]]:
         """Equal shapes are common, since state may be filed under them."""
         shapes = [self.shape() for _ in range(self.pick([1, 1, 2, 3]))]
-        return shapes + shapes[:1] * self.chance(0.25)
+        return shapes + shapes[:1] if self.chance(0.25) else shapes
 
     def wild(self, shapes: Sequence[tuple[int, ...]], steps: int) -> Trial:
         """Any hyperparameters, and gradients with zeros, spikes and lulls at any scale."""

@@ -72,7 +72,7 @@ class Finding:
             lines.append(
                 f"At step {found.step}, in element {found.element} of tensor {found.tensor}:"
             )
-        lines += display.sides(found.failure) + [self.advice] * bool(self.advice)
+        lines += display.sides(found.failure) + ([self.advice] if self.advice else [])
         if self.counterexample and self.script:
             command = shlex.join(["majorant", "replay", str(self.counterexample), *self.naming])
             lines.append(f"Replay: {command}")
@@ -147,7 +147,7 @@ class CheckReport:
     @staticmethod
     def row(result: Result) -> str:
         count = f"{result.cases} case{'s' * (result.cases != 1)}"
-        count += f", {result.undecided} of them undecided" * bool(result.undecided)
+        count += f", {result.undecided} of them undecided" if result.undecided else ""
         detail = count if result.found or not result.reason else result.reason
         return printable(f"  {result.id:<13} {result.verdict:<15} {detail}")
 

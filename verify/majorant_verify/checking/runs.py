@@ -73,7 +73,7 @@ class Trace:
         return self.only(np.unique(np.concatenate(chosen)))
 
 
-class Run:
+class Driver:
     """A run ends early once a parameter is not finite, or so large that its square may not be."""
 
     def __init__(self, subject: Subject, trial: Trial, keep_grads: bool = False) -> None:
@@ -186,12 +186,12 @@ class Run:
 
 
 def traced(subject: Subject, trial: Trial) -> Trace:
-    return Run(subject, trial).finish()
+    return Driver(subject, trial).finish()
 
 
 def witnessed(subject: Subject, trial: Trial) -> Trace:
     """The trace of a few elements that stand for all."""
-    return Run(subject, trial).finish(distinct=True).witnesses()
+    return Driver(subject, trial).finish(distinct=True).witnesses()
 
 
 def _read(tensor: Tensor) -> tuple[slice, ...]:

@@ -93,9 +93,9 @@ class _Writer:
         return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
     def _imports(self) -> list[str]:
-        modules = ["copy"] * (self._check.disturbance == "pause") + ["math"] * self._wide
-        modules += ["ml_dtypes"] * (self._trial.dtype == "bfloat16" and self._library == "numpy")
-        lines = []
+        half = self._trial.dtype == "bfloat16" and self._library == "numpy"
+        needs = {"copy": self._check.disturbance == "pause", "math": self._wide, "ml_dtypes": half}
+        modules, lines = [module for module, needed in needs.items() if needed], []
         if self._subject.address is None:
             lines.append("Subject = ...  # It has no importable name: put it here.")
         else:
@@ -106,7 +106,7 @@ class _Writer:
                 modules.append("sys")
                 lines.append(f"sys.path.append({os.path.relpath(root)!r})")
             top = name.partition(".")[0]
-            lines.append(f"from {module} import {top}" + " as Subject" * (top in _TAKEN))
+            lines.append(f"from {module} import {top}" + (" as Subject" if top in _TAKEN else ""))
         if self._library == "optax" and self._trial.dtype == "float64":
             lines.append('jax.config.update("jax_enable_x64", True)')
         return [", ".join([self._dialect.imports, *modules]), *lines]
@@ -132,7 +132,7 @@ class _Writer:
                 "    result[...] = x",
                 "    return result",
             ]
-        return lines + [_FORMATS] * (self._form == "dtypes")
+        return [*lines, _FORMATS] if self._form == "dtypes" else lines
 
     def _body(self) -> list[str]:
         trial, disturbance = self._trial, self._check.disturbance
@@ -160,11 +160,8 @@ class _Writer:
         lines += [f"for t, values in enumerate({self._stream()}):", *map(_indented, loop)]
         if not self._twinned:
             return [f"tensors = {self._tensors(trial)}", *lines]
-        lines += ["return theta"] * self._watched
-        return [
-            f"def run(tensors, k{', disturbed=False' * bool(disturbance)}):",
-            *map(_indented, lines),
-        ]
+        head = "def run(tensors, k, disturbed=False):" if disturbance else "def run(tensors, k):"
+        return [head, *map(_indented, [*lines, "return theta"] if self._watched else lines)]
 
     def _pause(self) -> list[str]:
         optax = self._library == "optax"
@@ -180,7 +177,7 @@ class _Writer:
         ]
         if self._form == "dtypes":
             lines.append("assert formats(opt.state_dict()) == formats(saved), formats(saved)")
-        condition = f"if {'disturbed and ' * self._twinned}t == {self._trial.pause}:"
+        condition = f"if {'disturbed and ' if self._twinned else ''}t == {self._trial.pause}:"
         return [condition, *map(_indented, lines)]
 
     def _gradients(self) -> list[str]:
@@ -196,15 +193,11 @@ class _Writer:
         lines = []
         if self._twinned:
             assert self._check.twin is not None
-            twin, disturbance = (
-                self._check.twin(trial),
-                ", disturbed=True" * bool(self._check.disturbance),
-            )
-            before = trial.tensors[: found.tensor]
-            k = found.tensor - (len(twin.tensors) < len(trial.tensors)) * sum(
-                not tensor.size for tensor in before
-            )
-            at = f"[{t}]" * self._watched
+            twin, k = self._check.twin(trial), found.tensor
+            if len(twin.tensors) < len(trial.tensors):
+                k -= sum(not tensor.size for tensor in trial.tensors[:k])
+            disturbance = ", disturbed=True" if self._check.disturbance else ""
+            at = f"[{t}]" if self._watched else ""
             lines.append(f"got = run({self._tensors(trial)}, {found.tensor}{disturbance}){at}")
             lines.append(f"wanted = run({self._tensors(twin)}, {k}){at}")
         elif form == "move":
@@ -254,15 +247,14 @@ class _Writer:
             for key, source in sources.items()
         )
         text = self._dialect.build.format(opt=opt, params=params, make=make, keywords=keywords)
-        return text + "  # Fill in the options that are not plain data." * (
-            None in sources.values()
-        )
+        unknown = None in sources.values()
+        return f"{text}  # Fill in the options that are not plain data." if unknown else text
 
     def _step(self, opt: str, params: str, grads: str) -> str:
         return self._dialect.step.format(opt=opt, params=params, grads=grads)
 
     def _arrays(self, values: str, role: str | None) -> str:
-        names = ["shape", *["first"] * self._wide]
+        names = ["shape", "first"] if self._wide else ["shape"]
         array = f"array({values}, {', '.join(names)})"
         if self._views:
             names += ["param_at", "grad_at"]
@@ -274,7 +266,7 @@ class _Writer:
         entries = []
         for t in trial.tensors:
             places = [tuple(placement(t.shape, layout)) for layout in (t.param, t.grad)]
-            entry = (t.shape, *[t.first] * self._wide, *places * self._views)
+            entry = (*t[: 2 if self._wide else 1], *(places if self._views else []))
             entries.append(entry if len(entry) > 1 else t.shape)
         alike = len(entries) > 2 and len(set(entries)) == 1
         return f"{entries[:1]} * {len(entries)}" if alike else str(entries)

@@ -39,7 +39,7 @@ def shrunk(
         return None
 
     moves = [_earlier_end, _one_element, _fewer_tensors, _fewer_columns, _smaller_shapes]
-    moves += [_plainer, _fewer_steps, *[_simpler_hyper] * tunable, _simpler_numbers]
+    moves += [_plainer, _fewer_steps, *([_simpler_hyper] if tunable else []), _simpler_numbers]
     while True:
         before = found
         for move in moves:
@@ -92,9 +92,8 @@ def _smaller_shapes(found: Attempt) -> Iterator[Trial]:
     for number, tensor in enumerate(trial.tensors[:_SIMPLIFIED]):
         shape, size = tensor.shape, tensor.size
         shapes: list[tuple[int, ...]] = [(1,), (2,), (2, 2), (size,)]
-        shapes += [shape[:axis] + shape[axis + 1 :] for axis in range(len(shape))] * (
-            len(shape) > 1
-        )
+        if len(shape) > 1:
+            shapes += [shape[:axis] + shape[axis + 1 :] for axis in range(len(shape))]
         for axis, length in enumerate(shape):
             shapes += [(*shape[:axis], n, *shape[axis + 1 :]) for n in _shorter(length)]
         for smaller in shapes:

@@ -9,7 +9,7 @@ from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.checking.claims import Claim, agree, drift, finite, none, unit
 from majorant_verify.checking.definition import Check, Claims
 from majorant_verify.checking.draws import COLUMNS, Draws
-from majorant_verify.checking.runs import WIDEST, Run, Trace, traced, witnessed
+from majorant_verify.checking.runs import WIDEST, Driver, Trace, traced, witnessed
 from majorant_verify.checking.setting import Setting
 from majorant_verify.checking.trial import Tensor, Trial, contiguous, representable, without_empty
 from majorant_verify.law import NotApplicable
@@ -67,13 +67,13 @@ def _in_views(setting: Setting, draws: Draws, index: int) -> Trial:
 
 
 def _outside(setting: Setting, trial: Trial, _: Arithmetic) -> Claims:
-    run = Run(setting.subject, trial, keep_grads=True)
+    run = Driver(setting.subject, trial, keep_grads=True)
     run.finish()
     yield none("elements changed next to the arrays", run.stray_writes(), "outside")
 
 
 def _inputs(setting: Setting, trial: Trial, _: Arithmetic) -> Claims:
-    run = Run(setting.subject, trial, keep_grads=True)
+    run = Driver(setting.subject, trial, keep_grads=True)
     run.finish()
     yield none("elements changed in the gradients", run.changed_gradients(), "inputs")
 
@@ -152,7 +152,7 @@ def _determinism(setting: Setting, trial: Trial, _: Arithmetic) -> Claims:
 
 def _independence(setting: Setting, trial: Trial, _: Arithmetic) -> Claims:
     twin = traced(setting.subject, trial)
-    run, other = Run(setting.subject, trial), Run(setting.subject, rival(trial))
+    run, other = Driver(setting.subject, trial), Driver(setting.subject, rival(trial))
     while not (run.over or other.over):
         other.step()
         run.step()
@@ -160,7 +160,7 @@ def _independence(setting: Setting, trial: Trial, _: Arithmetic) -> Claims:
 
 
 def _resume(setting: Setting, trial: Trial, _: Arithmetic) -> Claims:
-    run = Run(setting.subject, trial)
+    run = Driver(setting.subject, trial)
     if not run.resumable:
         raise NotApplicable("it has no state_dict and load_state_dict")
     while run.taken < trial.pause and not run.over:

@@ -94,7 +94,7 @@ def _sized(setting: Setting, draws: Draws, index: int) -> Trial:
 
 def _long(setting: Setting, draws: Draws, index: int) -> Trial:
     """A first gradient, then a cycle. Some columns start with a spike, and one falls silent."""
-    shapes = [(COLUMNS,)] if index == 0 else draws.shapes() + [(67, 63)] * (index == 2)
+    shapes = [(COLUMNS,)] if index == 0 else draws.shapes() + ([(67, 63)] if index == 2 else [])
     trial = draws.tame(shapes, draws.between(6, 30))
     trial = trial.but(steps=_SHORTER[index - 1] if index else _LONGEST, head=1)
     if not setting.spec:
