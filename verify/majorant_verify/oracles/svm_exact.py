@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
 from typing import NamedTuple, Self
 
 from majorant_verify.tolerance import Array
@@ -60,10 +59,8 @@ class ExactSvm:
             return z.w**2 / 2 + sum(row.cost * row.hinge(z) for row in kept)
 
         # Some best b puts a row on its margin, so a minimiser lies on one of these lines.
-        corners = [Line(Fraction(0), previous)]
-        for x, y in sorted({row[:2] for row in kept}):
-            corners += _candidates(kept, x, y)
-        w = min(corners, key=value).w
+        corners = [_least_on(kept, x, y) for x, y in sorted({row[:2] for row in kept})]
+        w = min([Line(Fraction(0), previous), *corners], key=value).w
         choices = [Line(w, b) for b in (previous, *(row.y - w * row.x for row in kept))]
         return min(choices, key=lambda z: (value(z), abs(z.b - previous)))
 
@@ -89,15 +86,15 @@ class ExactSvm:
         return z
 
 
-def _candidates(kept: list[Row], x: Fraction, y: int) -> list[Line]:
-    """On the line w·x + b = y the objective is piecewise quadratic: each piece's least point."""
-    kinks = sorted({(row.y - y) / (row.x - x) for row in kept if row.x != x})
-    bound = sum([*(row.cost * abs(row.x - x) for row in kept), *map(abs, kinks)], Fraction(1))
-    found = []
-    for left, right in pairwise([-bound, *kinks, bound]):
-        middle = (left + right) / 2
-        short = [row for row in kept if row.margin(Line(middle, y - middle * x)) < 1]
-        pull = sum((row.cost * row.y * (row.x - x) for row in short), Fraction(0))
-        w = min(max(pull, left), right)
-        found.append(Line(w, y - w * x))
-    return found
+def _least_on(kept: list[Row], x: Fraction, y: int) -> Line:
+    """Along w·x + b = y the slope of the objective is w less the pull of the rows that are short.
+
+    Each kink that w passes lowers the pull by its row's cost times its distance from x.
+    """
+    others = [(row, row.y * (row.x - x)) for row in kept if row.x != x]
+    w = pull = sum((row.cost * speed for row, speed in others if speed > 0), Fraction(0))
+    for kink, fall in sorted(((r.y - y) / (r.x - x), r.cost * abs(speed)) for r, speed in others):
+        if pull > kink:
+            pull -= fall
+            w = max(pull, kink)
+    return Line(w, y - w * x)

@@ -26,8 +26,8 @@ class Tensors:
         self._params, self._grads, self._old_grads = views(0), views(0), views(1)
         self.params: list[Array] = [view.array for view in self._params]
         self._every_place = np.concatenate([each.ravel() for each in places])
-        self._homes = np.unique(self._every_place, return_index=True)[1]
-        self.copies = np.bincount(self._every_place)
+        self.copies, self._homes = np.bincount(self._every_place), np.empty(len(start), int)
+        self._homes[self._every_place] = np.arange(len(self._every_place))
 
     @classmethod
     def cut(cls, start: Array, shapes: Sequence[Sequence[int]], layout: str = "c") -> Self:
@@ -63,7 +63,7 @@ class Tensors:
         """For each entry, the copy of it that is furthest from the expected value."""
         values = np.concatenate([tensor.ravel() for tensor in tensors])
         furthest: Array = values[self._homes]
-        for place in np.unique(self._every_place[values != furthest[self._every_place]]):
+        for place in set(self._every_place[values != furthest[self._every_place]].tolist()):
             copies = values[self._every_place == place]
             furthest[place] = copies[np.argmax(abs(copies - expected.flat[place]))]
         return furthest.reshape(expected.shape)

@@ -164,7 +164,7 @@ def nearest_intercepts(arithmetic: Arithmetic, run: Fit, previous: float) -> Sid
     "A fit does not stop at a fixed point with ties if moving the tied rows to their other side, "
     "all together or the first alone, gives a surrogate whose minimum is below F. If it goes on "
     "from one, F falls.",
-    Search(tie_cases()),
+    Search(tie_cases(), share=1.25),
     hypotheses="Some stage is a fixed point with a row of positive cost at u_i = δ.",
     about="code",
     needs_solver=True,
