@@ -154,3 +154,8 @@ def test_both_classes_have_weight(data):
 def test_bad_arguments(strategy):
     with pytest.raises(InvalidArgument):
         find(strategy, lambda _: True)
+
+
+@given(ms.real_arrays(st.integers(1, 3), 2))
+def test_a_size_of_an_array_may_be_a_strategy(array):
+    assert array.shape in [(1, 2), (2, 2), (3, 2)]

@@ -25,8 +25,9 @@ def as_entries(drawn: ArrayLike) -> Array:
 # A strategy that is built anew for every case is also validated anew.
 @cache
 @st.composite
-def real_arrays(draw: st.DrawFn, *shape: int, dtype: DTypeLike = np.float64) -> Array:
+def real_arrays(draw: st.DrawFn, *sizes: Size, dtype: DTypeLike = np.float64) -> Array:
     """Arrays with entries in [−4, 4], each drawn on its own."""
+    shape = [draw_size(draw, "a size", size, at_least=0) for size in sizes]
     size = math.prod(shape)
     entries = draw(st.lists(draw(ENTRY_KINDS), min_size=size, max_size=size))
     return as_entries(entries).astype(dtype).reshape(shape)
