@@ -24,9 +24,9 @@ def as_entries(drawn: ArrayLike) -> Array:
 
 
 @composite
-def real_arrays(draw: st.DrawFn, *shape: int, dtype: DTypeLike = np.float64) -> Array:
+def real_arrays(draw: st.DrawFn, *sizes: Size, dtype: DTypeLike = np.float64) -> Array:
     """Arrays with entries in [−4, 4], each drawn on its own."""
-    entry = draw(ENTRY_KINDS)
+    shape, entry = [draw_size(draw, "a size", size, 0) for size in sizes], draw(ENTRY_KINDS)
     entries = [draw(entry) for _ in range(math.prod(shape))]
     return as_entries(entries).astype(dtype).reshape(shape)
 
