@@ -15,7 +15,6 @@ from majorant_verify import check
 from majorant_verify.checking.api import prepared
 from majorant_verify.checking.scripts import script
 from majorant_verify.reporting.report import versions, write_atomically
-from majorant_verify.results import Result, Verdict
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
@@ -40,7 +39,7 @@ def catch(entry, seed):
     started = time.perf_counter()
     checker, checks = prepared(entry.subject, entry.spec, seed=seed, out=False, **entry.settings)
     for each in (each for each in checks if each.promised(checker.setting)):
-        if found := checker.search(each, Result(each.id, Verdict.HOLDS)):
+        if found := checker.search(each)[1]:
             seconds, small = time.perf_counter() - started, checker.shrink(each, found)
             source = script(checker.setting.subject, each, small.trial, small.mismatch)
             sizes = small.trial.steps, small.trial.elements, len(source.splitlines())
@@ -138,7 +137,7 @@ def correct(seeds, jobs):
 
 
 def _machine():
-    found = ", ".join(f"{name} {version}" for name, version in versions(["numpy"]).items())
+    found = ", ".join(f"{name} {version}" for name, version in versions(("numpy",)).items())
     return f"With {found}; {os.cpu_count()} cores, of which it uses one."
 
 

@@ -99,7 +99,7 @@ def test_only_what_is_in_the_signature_and_not_in_the_options_is_drawn():
         seen.append((lr, betas, other))
         return plain.Adam(params, lr, betas)
 
-    report = check(make, "adam", options={"lr": 0.5, "other": 2}, checks="shapes")
+    report = check(make, "adam", options={"lr": 0.5, "other": 2}, checks="shapes", timeout=None)
     rates, betas, others = map(set, zip(*seen, strict=True))
     assert (report.ok, rates, others, len(betas) > 9) == (True, {0.5}, {2}, True)
     assert "Drawn: beta1, beta2. Taken as fixed: lr=0.5, eps=1e-08" in str(report)
@@ -107,7 +107,7 @@ def test_only_what_is_in_the_signature_and_not_in_the_options_is_drawn():
 
 def test_a_seed_fixes_the_trials():
     def trials(seed):
-        settings = {"seed": seed, "out": False}
+        settings = {"seed": seed, "out": False, "timeout": None}
         calls = []
         unseeded(
             lambda params, lr: calls.append(lr) or plain.SGD(params, lr),
@@ -148,6 +148,7 @@ def test_a_function_is_a_spec():
         (plain.Adam, {"refuses": ["views"]}, "refuses must be"),
         (plain.Adam, {"checks": ["large"]}, "checks must be"),
         (plain.Adam, {"seed": -1}, "seed must be"),
+        (plain.Adam, {"timeout": 0}, "timeout must be"),
         (plain.Adam, {"library": "jax"}, "library must be"),
         (plain.Adam, {"out": __file__}, "cannot write to"),
         (plain.Adam, {"spec": lambda theta: theta}, "theta, g and state"),

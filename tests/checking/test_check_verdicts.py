@@ -12,6 +12,7 @@ from majorant_verify import InputError
 from majorant_verify.casefile import load
 from majorant_verify.checking import checker, saved
 from majorant_verify.checking.api import prepared
+from majorant_verify.workers.remote import Remote
 from zoo import correct, plain
 
 check = partial(majorant_verify.check, seed=0, out=False, dtypes="float64")
@@ -138,8 +139,8 @@ def test_a_bound_that_fails_late_leaves_the_long_run_and_its_replay_undecided():
     run, [long] = prepared(subject, spec, checks="long", dtypes="float64", out=False)
     assert run.run_one(long).verdict == "undecided"
     trial = long.trial(run.setting, 0, "float64", 3)
-    assert checker.replayed(run.setting, long, trial.but(steps=90))[0]
-    assert not checker.replayed(run.setting, long, trial.but(steps=91))[0]
+    assert run.replayed(long, trial.but(steps=90))[0]
+    assert not run.replayed(long, trial.but(steps=91))[0]
 
 
 def test_a_sign_that_rounding_could_turn_is_off_by_two_at_most():
@@ -204,7 +205,8 @@ def test_a_finding_keeps_the_hyperparameter_in_its_script_and_its_file(tmp_path)
     with pytest.raises(AssertionError):
         exec(failure.source, {})
     file = failure.counterexample
-    passed, text = checker.replayed(*saved.restored(file, *load(file), None, None, {}))
+    setting, *case = saved.restored(file, *load(file), None, None, {})
+    passed, text = checker.Checker(Remote(setting, None, timeout=None)).replayed(*case)
     assert (passed, "gamma=" in text) == (False, True)
 
 

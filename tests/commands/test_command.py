@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -67,7 +68,7 @@ def test_the_laws_run_on_a_given_file(tmp_path):
     (tmp_path / "[red]rows.txt").write_text(ROWS)
     options = ("--profile", "quick", "--data", "[red]rows.txt", "--out", tmp_path)
     run = majorant("verify", "--law", "svm.descent", *options, cwd=tmp_path)
-    assert (run.returncode, results(tmp_path)["svm.descent"]["real_cases"]) == (0, 2)
+    assert (run.returncode, results(tmp_path)["svm.descent"]["real_cases"]) == (0, 3)
     assert "[red]rows.txt, 3 rows × 2 features" in run.stdout
 
 
@@ -99,23 +100,26 @@ def test_an_interrupted_run_keeps_what_finished_and_does_not_pass(name, status, 
 
 
 @pytest.mark.parametrize(
-    ("sabotage", "reason"),
+    ("sabotage", "verdict", "reason"),
     [
-        ("import os, majorant; majorant.envelope = lambda *_: os._exit(1)", "its process died"),
-        (
-            "from majorant_verify import cases; cases.large_sequences = lambda: cases.methods([])",
-            "InvalidArgument",
-        ),
+        ("mj.envelope = lambda *_: print('last words') or os._exit(0)", "violated", "Exit: "),
+        ("cases.large_sequences = lambda: cases.methods([])", "undecided", "InvalidArgument"),
     ],
-    ids=["crash", "broken strategy"],
+    ids=["exit", "broken strategy"],
 )
-def test_a_law_that_cannot_run_takes_no_other_law_with_it(sabotage, reason, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(sabotage)
+def test_a_law_that_cannot_run_takes_no_other_law_with_it(sabotage, verdict, reason, tmp_path):
+    imports = "import os, majorant as mj; from majorant_verify import cases; print('started')"
+    (tmp_path / "sitecustomize.py").write_text(f"{imports}; {sabotage}")
+    call = partial(majorant, cwd=tmp_path, PYTHONPATH=os.pathsep.join([str(tmp_path), *sys.path]))
     options = ("--law", "envelope.dominates", "--law", "variation.trace", "--profile", "quick")
-    run = majorant("verify", *options, "--out", tmp_path, cwd=tmp_path, PYTHONPATH=tmp_path)
-    verdicts = {law_id: result["verdict"] for law_id, result in results(tmp_path).items()}
-    assert verdicts == {"envelope.dominates": "undecided", "variation.trace": "holds"}
+    run, found = call("verify", *options, "--out", tmp_path), results(tmp_path)
+    verdicts = {law_id: result["verdict"] for law_id, result in found.items()}
+    assert verdicts == {"envelope.dominates": verdict, "variation.trace": "holds"}
     assert (run.returncode, reason in run.stdout) == (1, True)
+    if file := found["envelope.dominates"]["counterexample"]:
+        assert "last words" in (tmp_path / "output.log").read_text("utf-8")
+        replay = call("replay", file)
+        assert (replay.returncode, reason in replay.stdout) == (1, True)
 
 
 @pytest.mark.parametrize(

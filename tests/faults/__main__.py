@@ -25,23 +25,23 @@ def check(folder, law_ids):
     import majorant
     from majorant_verify import casefile
     from majorant_verify.law import all_laws
-    from majorant_verify.reporting.report import Report, report_text
+    from majorant_verify.reporting.report import report_text
     from majorant_verify.verifying.realdata import default_dataset
     from majorant_verify.verifying.search import PROFILES, check_law
 
     assert Path(majorant.__file__).is_relative_to(folder)
-    report = Report(0, "release", "default", [])
+    results = []
     for law in map(all_laws().get, law_ids):
         for profile in ("quick", "release"):
             unshrunk = replace(PROFILES[profile], shrink_seconds=0)
-            result = check_law(law, unshrunk, report.seed, law.real_cases and default_dataset())
+            result = check_law(law, unshrunk, 0, law.real_cases and default_dataset())
             if result.verdict == "violated":
                 break
         if result.found:
             result.counterexample = f"{law.id}.json"
             casefile.save(Path(result.counterexample), law.id, result.found)
-        report.laws.append(result)
-    Path("report.json").write_text(report_text(report.document()), "utf-8")
+        results.append(result.record())
+    Path("report.json").write_text(report_text({"laws": results}), "utf-8")
 
 
 set_hypothesis_home_dir(Path.cwd())  # It keeps there the constants that it reads from our source.

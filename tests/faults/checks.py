@@ -10,5 +10,7 @@ FAULTS = [
           "for t in self._buffered]", "for t in []]"),
     Fault("check.diagonal", "loaded arrays ignored", "optim/base.py",
           "target[...] = arrays[key]", "pass"),
+    Fault("check.large", "sizes added up in too few bits", "optim/host.py",
+          "kernels.SIZE]).tolist()", "kernels.SIZE] % 2**23).tolist()"),
 ]
 # fmt: on

@@ -17,7 +17,7 @@ from majorant_verify.commands.app import app
 from majorant_verify.reporting import folders
 
 KEPT = {"notes.txt": b"mine", "counterexamples/old.json": b"{}"}
-CHECKED, AUDITED = {output.name for output in folders.REPORTS}, {o.name for o in folders.AUDIT}
+CHECKED, AUDITED = {"report.html", "junit.xml", "report.json"}, {o.name for o in folders.AUDIT}
 
 
 def files_in(folder):
@@ -101,6 +101,17 @@ def test_so_does_a_wrong_call_from_python(wrong):
         with pytest.raises((InputError, TypeError)):
             function(mj.SGD, out="out", **wrong)
     assert files_in("out") == KEPT
+
+
+@pytest.mark.parametrize("wrong", ["--spec adom", "--set colour", "--timeout 0", "-x", None])
+def test_a_refused_check_leaves_no_verdict_in_its_default_folder(wrong):
+    ours, others = (check(s, checks="inputs", dtypes="float64").folder for s in (mj.SGD, mj.Adam))
+    if wrong:
+        assert call(f"check majorant:SGD {wrong}").exit_code == 2
+    else:
+        with pytest.raises(InputError):
+            check(mj.SGD, dtypes="int8")
+    assert (set(files_in(ours)), set(files_in(others))) == (set(), CHECKED)
 
 
 def test_help_changes_nothing_and_a_wrong_call_makes_no_folder(passed):

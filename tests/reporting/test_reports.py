@@ -21,11 +21,11 @@ from majorant_verify.commands.app import app
 from majorant_verify.law import all_laws
 from majorant_verify.reporting.pages import evidence, figures
 from majorant_verify.reporting.pages.notation import typeset
-from majorant_verify.reporting.report import Report
+from majorant_verify.reporting.publish import publish
+from majorant_verify.reporting.report import Entry, Report
 from majorant_verify.results import Counterexample, Excerpt, Failure, Result, Verdict
-from majorant_verify.verifying import api as verifying
 from majorant_verify.verifying.judge import judge
-from majorant_verify.verifying.recording import Recording, Topic
+from majorant_verify.verifying.recording import Recording
 
 HOSTILE = '<script>alert(1)</script> ]]> $\\frac{$ & "x" \x00\x1b[2J \udcff 日本'
 REFUTATION = Path(__file__).parents[1] / "stored" / "false.trace-without-monotone.json"
@@ -50,14 +50,15 @@ def words_in(image):
     return "".join(ElementTree.fromstring(svg).itertext())
 
 
-def recorded(folder, *results, allow_skip=(), pending=(), complete=True):
-    topics = [Topic(id, "") for id in [*(result.id for result in results), *pending]]
-    recording = Recording(Report(7, "quick", "data", list(allow_skip)), topics, folder, "again")
+def recorded(folder, *results, excusable=None, pending=(), complete=True):
+    entries = [Entry(id, "", "", excusable) for id in [*(r.id for r in results), *pending]]
+    report = Report(subject="quick", seed=7, entries=entries, rerun="again", folder=folder)
+    recording = Recording(report)
     for result in results:
         recording.add(result)
-    recording.report.complete = complete
-    recording.save()
-    return recording
+    report.complete = complete
+    publish(report)
+    return report
 
 
 def refutation():
@@ -102,30 +103,30 @@ def test_the_page_opens_with_the_verdict_and_needs_nothing_else(tmp_path):
 @pytest.mark.parametrize(
     ("verdict", "allowed", "outcome"),
     [
-        (Verdict.SKIPPED, ["b"], "skipped"),
-        (Verdict.SKIPPED, [], "failure"),
-        (Verdict.UNDECIDED, ["b"], "failure"),
-        (Verdict.NOT_APPLICABLE, [], "failure"),
-        (Verdict.VIOLATED, [], "failure"),
+        (Verdict.SKIPPED, Verdict.SKIPPED, "skipped"),
+        (Verdict.SKIPPED, None, "failure"),
+        (Verdict.UNDECIDED, Verdict.SKIPPED, "failure"),
+        (Verdict.NOT_APPLICABLE, None, "failure"),
+        (Verdict.VIOLATED, None, "failure"),
     ],
 )
 def test_junit_fails_exactly_when_the_run_does(verdict, allowed, outcome, tmp_path):
     results = Result("a", Verdict.HOLDS), Result("b", verdict)
-    report = recorded(tmp_path, *results, allow_skip=allowed).report
+    report = recorded(tmp_path, *results, excusable=allowed)
     assert junit(tmp_path) == {"a": "passed", "b": outcome}
     assert report.ok == (outcome == "skipped")
 
 
 def test_a_run_in_which_all_was_skipped_is_not_green(tmp_path):
-    recorded(tmp_path, Result("a", Verdict.SKIPPED), allow_skip=["*"])
+    recorded(tmp_path, Result("a", Verdict.SKIPPED), excusable=Verdict.SKIPPED)
     assert junit(tmp_path) == {"a": "skipped", "run": "error"}
     assert Page(tmp_path).text.split()[0] == "FAILED"
 
 
 def test_counts_so_far_are_kept_without_a_verdict(tmp_path):
-    recording = recorded(tmp_path, pending=["a"], complete=False)
-    recording.add(Result("a", Verdict.HOLDS, cases=500), final=False)
-    recording.save()
+    report = recorded(tmp_path, pending=["a"], complete=False)
+    Recording(report).add(Result("a", Verdict.HOLDS, cases=500), final=False)
+    publish(report)
     document = json.loads((tmp_path / "report.json").read_bytes())
     assert (document["laws"], document["unfinished"]) == ([], [{"id": "a", "cases": 500}])
     assert junit(tmp_path) == {"a": "error", "run": "error"}
@@ -140,7 +141,7 @@ def test_counts_so_far_are_kept_without_a_verdict(tmp_path):
 def test_a_plot_is_drawn_once(tmp_path, monkeypatch):
     drawn, result = [], refutation()
     monkeypatch.setattr(evidence, "plots", lambda found: drawn.append(found) or [])
-    recorded(tmp_path, result, Result("a", Verdict.HOLDS)).add(replace(result, cases=2))
+    Recording(recorded(tmp_path, result, Result("a", Verdict.HOLDS))).add(replace(result, cases=2))
     assert len(drawn) == 1
 
 
@@ -202,15 +203,8 @@ def test_the_command_in_a_report_repeats_the_check(tmp_path):
     assert (first, first["laws"][0]["verdict"]) == (second, "refuted")
 
 
-def test_the_large_check_is_shown_with_its_finding(tmp_path, monkeypatch):
-    def on_the_cpu_against_another_spec(subject, spec, library, **settings):
-        return prepared(subject, "sgd", **settings | {"large": 3000})
-
-    monkeypatch.setattr(verifying, "prepared", on_the_cpu_against_another_spec)
-    recording = Recording(Report(0, "quick", "", []), [verifying.LARGE], tmp_path, "")
-    result, found = verifying.past_32_bits(0, tmp_path)
-    recording.add(result, evidence=found)
+def test_a_finding_is_shown_with_its_plots_and_its_file(tmp_path):
+    report = check(mj.Adam, "sgd", large=3000, checks="large", dtypes="float32", out=tmp_path)
     page = Page(tmp_path)
-    assert junit(tmp_path)["check.large"] == "failure"
-    assert ("2³¹" in page.text, "img" in page.tags) == (True, True)
-    assert str(tmp_path / result.counterexample) in page.text
+    assert (junit(tmp_path), "img" in page.tags) == ({"large": "failure"}, True)
+    assert str(report.failures[0].counterexample) in page.text

@@ -17,7 +17,6 @@ from majorant.optim import gpu_kernels
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import all_laws
 from majorant_verify.subjects import backend
-from majorant_verify.verifying import api as verifying
 from majorant_verify.verifying import units
 from majorant_verify.verifying.judge import evaluate, judge
 from majorant_verify.verifying.search import Profile
@@ -31,6 +30,11 @@ ADAM = {"betas": [0.9, 0.99], "eps": 1e-3, "weight_decay": 0.1}
 @pytest.fixture(autouse=True)
 def small_svms_stay_on_the_device(monkeypatch):
     monkeypatch.setattr("majorant.svm.device.FEWEST_ENTRIES", 0)
+
+
+@pytest.fixture(autouse=True)
+def the_large_tensor_has_a_few_chunks(monkeypatch):
+    monkeypatch.setattr("majorant_verify.laws.optim.checks.LARGE", 3 * CHUNK + 1)
 
 
 @pytest.fixture
@@ -269,9 +273,13 @@ def test_what_the_svm_refuses():
         mj.svm.HingeSVC().fit(X, y).predict(X[:, :1])
 
 
-def test_the_check_past_32_bits_reaches_the_device(monkeypatch, tmp_path):
-    monkeypatch.setattr("majorant_verify.checking.api.LARGE", 3 * CHUNK + 1)
-    cupy.traffic.clear()
-    result, _ = verifying.past_32_bits(0, tmp_path)
-    assert (result.id, result.verdict) == ("check.large", "holds")
-    assert cupy.traffic["launches"]
+@pytest.mark.usefixtures("on_cupy")
+def test_the_law_past_32_bits_is_skipped_without_the_memory(monkeypatch, tmp_path):
+    def refuse(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(units, "_prepare", lambda _: None)
+    monkeypatch.setattr("majorant_verify.checking.runs._READ_WHOLE", CHUNK)
+    monkeypatch.setattr(mj.Adam, "step", refuse)
+    unit = units.Unit("check.large", Profile(4, 4), "0", None, "cupy")
+    assert units.work(unit, str(tmp_path)).obstacle[0] == "skipped"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import majorant as mj
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Comparison, Law, NotApplicable, Search, Undecided, all_laws
-from majorant_verify.reporting.report import Report
+from majorant_verify.reporting.report import Entry, Report
 from majorant_verify.results import Result, Verdict
 from majorant_verify.verifying import search
 from majorant_verify.verifying.judge import evaluate, judge
@@ -165,9 +165,14 @@ def test_a_missing_solver_fails_the_run_unless_the_skip_is_allowed(monkeypatch):
     monkeypatch.setattr(search, "find_spec", lambda name: None)
     results = [check(all_laws()["svm.stage"]), Result("other", Verdict.HOLDS)]
     assert (results[0].verdict, results[0].passed) == (Verdict.SKIPPED, False)
-    assert not Report(0, "quick", "", ["envelope.*"], results, complete=True).ok
-    assert Report(0, "quick", "", ["svm.*"], results, complete=True).ok
-    assert not Report(0, "quick", "", ["svm.*"], results[:1], complete=True).ok
+
+    def report(results, excusable):
+        entries = [Entry(r.id, "", "", excusable, r, finished=True) for r in results]
+        return Report(subject="", seed=0, entries=entries, complete=True)
+
+    assert not report(results, None).ok
+    assert report(results, Verdict.SKIPPED).ok
+    assert not report(results[:1], Verdict.SKIPPED).ok
 
 
 def test_a_failure_on_real_data_alone_is_trimmed():

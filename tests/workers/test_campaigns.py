@@ -11,7 +11,6 @@ import time
 import tracemalloc
 import weakref
 from concurrent.futures import Future
-from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
@@ -22,11 +21,11 @@ from command import junit, majorant, results
 from majorant_verify import InputError, casefile
 from majorant_verify.law import Comparison, Law, Search, all_laws
 from majorant_verify.results import Counterexample, Failure, Outcome, Verdict
+from majorant_verify.tally import Batch, Tally
 from majorant_verify.verifying import runner, search
 from majorant_verify.verifying.judge import judge
 from majorant_verify.verifying.search import PROFILES, Profile, search_law
-from majorant_verify.verifying.tally import Batch, Tally
-from majorant_verify.workers import cluster, processes
+from majorant_verify.workers import cluster
 
 HOLDS = Outcome("holds", nontrivial=True)
 FALSE_CLAIM = "false.trace-without-monotone"
@@ -119,7 +118,7 @@ def test_a_case_that_hangs_does_not_hang_a_campaign(monkeypatch):
 
 
 def test_a_case_counts_once_and_takes_no_memory():
-    tally = Tally(at_most(0), 1)
+    tally = Tally.of(at_most(0), 1)
     tracemalloc.start()
     for start in range(0, 10_000, 500):
         tally.add(batch_of(range(start, start + 1000)))
@@ -139,7 +138,7 @@ def test_a_worker_does_not_keep_the_cases_of_a_batch():
 
 @pytest.mark.parametrize("causes", [("statement", "library"), ("library", "statement")])
 def test_wrong_code_does_not_hide_behind_a_refutation(causes):
-    tally = Tally(at_most(0, "false.claim"), 1)
+    tally = Tally.of(at_most(0, "false.claim"), 1)
     for cause in causes:
         tally.add(batch_of([cause], found=Counterexample({}, Failure("", cause))))
     assert tally.result().verdict is Verdict.VIOLATED
@@ -150,25 +149,13 @@ def test_a_failure_found_as_time_runs_out_is_kept(id, monkeypatch):
     clock = SimpleNamespace(time=lambda: 0, perf_counter=time.perf_counter)
     monkeypatch.setattr(search, "time", clock)
 
-    def time_flies():
+    def while_time_flies(law, case):
         clock.time = lambda: 1000
+        return judge(law, case)
 
-    batch = search_law(at_most(0, id), Profile(100, 100), "0", None, 1, time_flies)
+    monkeypatch.setattr(search, "judge", while_time_flies)
+    batch = search_law(at_most(0, id), Profile(100, 100), "0", None, 1)
     assert (len(batch.outcomes), batch.covering, batch.found.failure.right) == (1, False, 0)
-
-
-def test_a_process_that_dies_in_the_middle_of_its_answer_is_lost(tmp_path, monkeypatch):
-    (tmp_path / "stammering.py").write_text(
-        "import os\n"
-        "def serve(pipe, *_):\n"
-        "    pipe.recv()\n"
-        "    os.write(pipe.fileno(), (1000).to_bytes(4) + b'the start of a batch')\n"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(processes, "_serve", import_module("stammering").serve)
-    with processes.started(1) as workers:
-        future = workers.submit("a unit")
-        assert (future.result(timeout=120), workers.collect(future)) == (None, None)
 
 
 def test_a_missing_dask_is_named(monkeypatch):
@@ -219,13 +206,13 @@ def test_a_worker_is_killed_midway_and_nothing_is_lost(local, tmp_path, monkeypa
     def die_on_finding_the_counterexample():
         from majorant_verify.verifying import search
 
-        def die_once(check, trim=search._Check.trim):
+        def die_once(check, trim=search._Hunt.trim):
             if check.found and not (tmp_path / "killed").exists():
                 (tmp_path / "killed").touch()
                 os.kill(os.getpid(), 9)
             trim(check)
 
-        search._Check.trim = die_once
+        search._Hunt.trim = die_once
 
     with Client(local) as client:
         client.wait_for_workers(1)

@@ -10,7 +10,6 @@ from scipy import sparse
 
 from majorant_verify import InputError
 from majorant_verify.law import Case
-from majorant_verify.reporting.report import write_atomically
 from majorant_verify.results import Counterexample
 
 FORMAT = 1
@@ -20,12 +19,15 @@ _FORMER_NAMES = {"led": "last_iterate"}
 
 
 def save(path: Path, law_id: str, found: Counterexample) -> None:
+    from majorant._output import write_together  # Its package is slow to load.
+
     fields = {"format": FORMAT, "law": law_id, "failure": _failure(found), "case": found.case}
     lines = [
         f"{json.dumps(key)}: {json.dumps(value, default=_encode, ensure_ascii=False)}"
         for key, value in fields.items()
     ]
-    write_atomically(path, "{\n  " + ",\n  ".join(lines) + "\n}\n")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_together({path: "{\n  " + ",\n  ".join(lines) + "\n}\n"})
 
 
 def load(path: Path) -> tuple[str, Case]:

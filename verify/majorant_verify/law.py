@@ -101,6 +101,8 @@ class Law:
     needs_solver: bool = False
     host_only: bool = False
     """Whether none of the code that it checks runs on a GPU."""
+    huge: bool = False
+    """Whether it needs all the memory of a GPU, and so runs first and alone there."""
     real_cases: Callable[[Dataset], Iterable[Case]] | None = None
 
     @property

@@ -14,6 +14,7 @@ CAUSES = {
     "implementation": "Rounding does not explain it in 50-digit arithmetic: the code is wrong.",
     "unsteady": "A second call gave another result: the code is wrong, and not repeatable.",
     "library": "The library raised an exception, or returned something malformed.",
+    "fatal": "The process hung, exited or crashed on this case. The run's log may say where.",
     "harness": "The law itself raised an exception: it, or the case, is malformed.",
 }
 
@@ -65,7 +66,8 @@ class Failure:
 
 @dataclass(frozen=True)
 class Outcome:
-    status: Literal["holds", "fails", "undecided", "not-applicable"]
+    status: Literal["holds", "fails", "blind", "undecided", "not-applicable"]
+    """A case is blind if it holds within bounds so wide that wrong steps would hold too."""
     reason: str = ""
     failure: Failure | None = None
     nontrivial: bool = False

@@ -29,7 +29,6 @@ from majorant_verify.benching.workloads import Sizes, workloads
 from majorant_verify.checking.checker import default_folder
 from majorant_verify.reporting.folders import BENCH, claimed, write_together, writing
 from majorant_verify.reporting.report import versions
-from majorant_verify.results import Result, Verdict
 
 FIRST_CHECKS = ("reference", "inputs", "long")
 THRESHOLD = 0.1
@@ -181,11 +180,10 @@ class Bench:
         if differences := self._differences(peer):
             return f"it would have {differences}"
         [check] = peer.checks((), self._loads, thorough=False)
-        result = Result(check.id, Verdict.HOLDS)
         with peer.running():
-            found = peer.checker.search(check, result)
-        if found and found.mismatch:
-            return f"it fails {found.mismatch.failure.label}"
+            result, found = peer.checker.search(check)
+        if found:
+            return f"it fails {result.reason}"
         return None if result.passed else result.reason
 
     def _time(self, codes: list[Code], show: Callable[[str], object]) -> None:

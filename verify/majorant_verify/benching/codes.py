@@ -58,6 +58,7 @@ class Code:
             options=peer.options,
             library=library,
             device=kind if library == "torch" else None,
+            timeout=None,  # What is checked is what will be timed, in this process.
             out=out or False,
             **settings,
         )

@@ -1,7 +1,11 @@
 """`check`, and the same checks as pytest tests."""
 
+import inspect
 import secrets
+import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from numbers import Integral
 from os import PathLike
@@ -16,9 +20,13 @@ from majorant_verify.checking.findings import CheckReport
 from majorant_verify.checking.setting import LARGE, Setting, dtype_names, kind_names
 from majorant_verify.checking.specs import chosen
 from majorant_verify.checking.trial import DEFAULT_DTYPES
-from majorant_verify.reporting.folders import REPORTS, claims_out
-from majorant_verify.results import Verdict
+from majorant_verify.reporting.folders import REPORTS, claims_out, withdraw_reports
+from majorant_verify.subjects import addresses
 from majorant_verify.subjects.subject import Subject
+from majorant_verify.workers import TIMEOUT
+from majorant_verify.workers.journal import watched
+from majorant_verify.workers.remote import Remote
+from majorant_verify.workers.worker import Lost
 
 
 @claims_out(REPORTS)
@@ -42,10 +50,20 @@ def check(
         checks: the ids of the checks to run, if not all.
         library: `numpy`, `cupy`, `torch` or `optax`. Only CuPy has to be named.
         device: where torch's tensors go.
+        timeout: seconds after which one call of the subject counts as a hang. None: no worker
+            process, so that a debugger can reach the subject, and a crash ends this process.
         seed: repeats an earlier run.
         out: where findings are saved and looked for; by default under `.majorant`. False: nowhere.
     """
-    checker, checks = prepared(subject, spec, **settings)
+    try:
+        checker, checks = prepared(subject, spec, **settings)
+    except Exception:
+        if settings.get("out") is None:
+            core = getattr(subject, "func", subject)
+            name = getattr(core, "__qualname__", type(core).__name__)
+            address = addresses.address_of(subject) or addresses.address_of(core)
+            withdraw_reports(subject if isinstance(subject, str) else address or name)
+        raise
     for _ in checker.run(checks):
         pass
     return checker.report
@@ -64,9 +82,11 @@ def parametrize_with_checks(
     def test(check_id: str) -> None:
         if not isinstance(check_id, str):
             raise TypeError("this is no decorator: write test_x = parametrize_with_checks(...)")
-        checker = Checker(template.setting, template.report.seed, template.report.folder)
+        checker = Checker(template.remote, template.report.seed, template.report.folder)
         [result] = checker.run([CHECKS[check_id]], write_report=False)
-        if result.verdict is Verdict.NOT_APPLICABLE:
+        print(checker.report.log, end="")  # pytest shows it beside a failure.
+        checker.report.printed.clear()
+        if checker.report.entries[0].excused:
             pytest.skip(f"not applicable: {result.reason}")
         if not result.passed:
             pytest.fail(str(checker.report), pytrace=False)
@@ -88,26 +108,46 @@ def prepared(
     checks: str | Iterable[str] | None = None,
     library: str | None = None,
     device: str | None = None,
+    timeout: float | None = TIMEOUT,
     seed: int | None = None,
     out: str | PathLike[str] | Literal[False] | None = None,
 ) -> tuple[Checker, list[Check]]:
-    """Validate the arguments of `check`. Nothing is run or written yet."""
+    """Validate the arguments of `check`. No check is run and nothing is written yet."""
     seed = secrets.randbelow(2**32) if seed is None else seed
     for name, value in [("seed", seed), ("large", large)]:
         if not isinstance(value, Integral) or value < 0:
             raise InputError(f"{name} must be a whole number of at least 0, got {value!r}")
-    made = Subject(subject, options, library, device)
-    setting = Setting(
-        made,
-        chosen(made, spec, variant),
-        dtype_names(dtypes),
-        kind_names(refuses),
-        LARGE if large is True else int(large),
-        schedules,
-    )
+    if not (timeout is None or (isinstance(timeout, int | float) and timeout > 0)):
+        raise InputError(f"timeout must be a positive number of seconds, got {timeout!r}")
+    dtypes, refuses = dtype_names(dtypes), kind_names(refuses)
+    size = LARGE if large is True else int(large)
+
+    def build(library: str | None) -> Setting:
+        made = Subject(subject, options, library, device)
+        rule = chosen(made, spec, variant)
+        return Setting(made, rule, dtype_names(dtypes), refuses, size, schedules)
+
+    setting = build(library or _library_of_factory(subject, options, timeout))
+    remote = Remote(setting, partial(build, setting.subject.library.name), timeout)
     offered = {id: check for id, check in CHECKS.items() if check.asked(setting)}
     ids = set(offered if checks is None else [checks] if isinstance(checks, str) else checks)
     if not ids or ids - set(offered):
         raise InputError(f"checks must be some of {', '.join(offered)}; got {sorted(ids)}")
     folder = None if out is False else default_folder(setting) if out is None else Path(out)
-    return Checker(setting, int(seed), folder), [c for id, c in offered.items() if id in ids]
+    return Checker(remote, int(seed), folder), [c for id, c in offered.items() if id in ids]
+
+
+def _library_of_factory(subject: Any, options: Any, timeout: float | None) -> str | None:
+    """With torch around, only a call of a function tells its library, and that may be fatal."""
+    make = addresses.imported(subject) if isinstance(subject, str) else subject
+    if "torch" not in sys.modules or inspect.isclass(getattr(make, "func", make)):
+        return None
+    with suppress(Lost):
+        return Remote(subject, lambda: subject, timeout).call(_library_beside_torch, options)
+    return "numpy"
+
+
+def _library_beside_torch(subject: Any, options: Any) -> str:
+    import_module("torch")
+    with watched(None):
+        return Subject(subject, options).library.name

@@ -10,7 +10,7 @@ from majorant_verify.checking.checks import preconditioner
 from majorant_verify.checking.claims import Mismatch, working_dtype
 from majorant_verify.checking.trial import Trial
 from majorant_verify.reporting import display
-from majorant_verify.reporting.summary import Evidence
+from majorant_verify.reporting.report import Evidence, Report
 from majorant_verify.reporting.text import printable
 from majorant_verify.results import Counterexample, Result, Verdict
 
@@ -80,35 +80,20 @@ class Finding:
         return "\n".join(lines)
 
 
-@dataclass(repr=False)
-class CheckReport:
-    subject: str
+@dataclass(repr=False, kw_only=True)
+class CheckReport(Report):
+    command: str = "check"
     library: str
     spec: str | None
-    seed: int
     settings: str = ""
     matches: str | None = None
     """The known rule and variant that short runs agree with, if any."""
-    results: list[Result] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     """Every counterexample, be it a failure or a fact about the method."""
-    warnings: list[str] = field(default_factory=list)
-    complete: bool = False
-    folder: Path | None = None
-
-    @property
-    def verdicts(self) -> dict[str, Verdict]:
-        return {result.id: result.verdict for result in self.results}
 
     @property
     def failures(self) -> list[Finding]:
         return [f for f in self.findings if self.verdicts[f.check] is Verdict.VIOLATED]
-
-    @property
-    def ok(self) -> bool:
-        """Nothing failed or was left open, and something applied."""
-        applied = [r for r in self.results if r.verdict is not Verdict.NOT_APPLICABLE]
-        return self.complete and bool(applied) and all(result.passed for result in applied)
 
     @property
     def positive(self) -> bool | None:
@@ -125,8 +110,12 @@ class CheckReport:
         groups = preconditioner.bounds(self.positive, self.monotone).values()
         return [law for laws in groups for law in laws]
 
-    def __bool__(self) -> bool:
-        return self.ok
+    def document(self) -> dict[str, Any]:
+        answers = ("matches", "positive", "monotone", "bounds")
+        return super().document() | {name: getattr(self, name) for name in answers}
+
+    def shown_facts(self) -> dict[str, Any]:
+        return {"seed": self.seed, "settings": self.settings, **self.versions}
 
     def __repr__(self) -> str:
         return str(self)
@@ -166,7 +155,7 @@ class CheckReport:
             lines.append(f"\n{finding.check}: {title}")
             lines.append(str(finding) if first == finding.check else f"  As in {first}.")
         lines += ["", *self.remarks()]
-        lines += display.closing(self.ok, self.complete, self.results, self.seed, self.folder)
+        lines += display.closing(self)
         return printable("\n".join(lines))
 
     def _answer(self, check: str) -> bool | None:

@@ -14,6 +14,7 @@ from majorant_verify.law import Undecided
 from majorant_verify.subjects.subject import Subject
 from majorant_verify.subjects.views import View, tiled
 from majorant_verify.tolerance import Array
+from majorant_verify.workers.journal import watched
 
 Result = TypeVar("Result")
 
@@ -178,7 +179,8 @@ class Driver:
 
     def _call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         try:
-            return function(*arguments)
+            with watched(self._trial, self.taken):
+                return function(*arguments)
         except (Exception, SystemExit) as error:
             if isinstance(error, MemoryError) and self._trial.elements > _READ_WHOLE:
                 raise Undecided(f"out of memory: {error}") from error

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from majorant_verify import InputError
 from majorant_verify.commands.audit import AUDITS, audit
 from majorant_verify.commands.bench import bench
 from majorant_verify.commands.check import check
@@ -22,7 +23,7 @@ from majorant_verify.reporting import folders
 
 # What each command writes into its folder, and where that is if the seed names it.
 _WRITTEN: dict[str, tuple[folders.Outputs, Path | None]] = {
-    "verify": (folders.VERIFY, RUNS),
+    "verify": (folders.REPORTS, RUNS),
     "check": (folders.REPORTS, None),
     "audit": (folders.AUDIT, AUDITS),
     "bench": (folders.BENCH, None),
@@ -39,7 +40,12 @@ class _Commands(TyperGroup):
 
     def invoke(self, ctx: Any) -> Any:
         with input_errors():
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            except (InputError, typer.TyperException):
+                for subject in ctx.meta.get("subjects", ()):
+                    folders.withdraw_reports(subject)
+                raise
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in _WRITTEN and "--help" not in args:
@@ -47,6 +53,8 @@ class _Commands(TyperGroup):
             if folder := named_folder(args[1:], by_seed):
                 named = [word.removeprefix("--baseline=") for word in args]
                 ctx.with_resource(folders.claimed(folder, outputs, reads=named))
+            elif args[0] == "check":
+                ctx.meta["subjects"] = [word for word in args if ":" in word]
         return super().resolve_command(ctx, args)
 
 

@@ -10,11 +10,13 @@ from majorant_verify.commands.common import (
     Device,
     Library,
     Seed,
+    Timeout,
     exit_with,
     import_from_here,
     interruptible,
     parse_options,
 )
+from majorant_verify.workers import TIMEOUT
 
 # Spelled out, since its module takes long to import. A test keeps them the same.
 _KINDS = "empty, 0-d, length-one, non-matrix, non-contiguous, zero-lr, zero-decay"
@@ -46,6 +48,7 @@ def check(
     ] = None,
     library: Library = None,
     device: Device = None,
+    timeout: Timeout = TIMEOUT,
     seed: Seed = None,
     out: Annotated[
         Path | None,
@@ -71,6 +74,7 @@ def check(
         checks=only,
         library=library,
         device=device,
+        timeout=timeout,
         seed=seed,
         out=out,
     )

@@ -17,7 +17,17 @@ from majorant_verify.reporting.text import printable
 
 INTERRUPTED = 130
 
+
+def _positive(seconds: float) -> float:
+    if not seconds > 0:
+        raise InputError(f"--timeout must be a positive number of seconds, got {seconds:g}")
+    return seconds
+
+
 Seed = Annotated[int | None, typer.Option(min=0, help="Repeat an earlier run.")]
+Timeout = Annotated[
+    float, typer.Option(metavar="SECONDS", callback=_positive, help="When a call counts as a hang.")
+]
 Library = Annotated[str | None, typer.Option(metavar="NAME", help="numpy, cupy, torch or optax.")]
 Device = Annotated[str | None, typer.Option(metavar="NAME", help="A torch device.")]
 Assignments = Annotated[
@@ -83,7 +93,7 @@ def interruptible() -> Iterator[None]:
 
 @contextmanager
 def input_errors() -> Iterator[None]:
-    """`cli.py` puts this around every subcommand."""
+    """`app.py` puts this around every subcommand."""
     try:
         yield
     except (InputError, typer.TyperException) as error:

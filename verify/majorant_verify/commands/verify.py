@@ -5,6 +5,7 @@ import os
 import secrets
 import shlex
 import time
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -12,9 +13,19 @@ from typing import Annotated
 import typer
 
 from majorant_verify import InputError
-from majorant_verify.commands.common import Backend, BackendName, Seed, exit_with, interruptible
+from majorant_verify.commands.common import (
+    Backend,
+    BackendName,
+    Seed,
+    Timeout,
+    exit_with,
+    interruptible,
+)
+from majorant_verify.workers import TIMEOUT
 
 RUNS = Path("reports", "runs")
+
+_ENTRIES_PER_TIMEOUT = 1e6
 
 
 class ProfileName(StrEnum):
@@ -31,6 +42,7 @@ def verify(
     minutes: Annotated[
         float | None, typer.Option(metavar="N", help="Search until this time is up.")
     ] = None,
+    timeout: Timeout = TIMEOUT,
     seed: Seed = None,
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Worker processes.", show_default="one per core")
@@ -60,19 +72,18 @@ def verify(
     until = time.time() + 60 * (minutes or math.inf)
 
     from majorant_verify.reporting import display
+    from majorant_verify.reporting.publish import publish
     from majorant_verify.reporting.report import Report
     from majorant_verify.subjects import backend
     from majorant_verify.verifying import api as verifying
     from majorant_verify.verifying import runner
     from majorant_verify.verifying.realdata import default_dataset, read_libsvm
-    from majorant_verify.verifying.recording import Recording, Topic
     from majorant_verify.verifying.search import PROFILES
     from majorant_verify.workers import cluster, processes
 
     seed = secrets.randbelow(2**32) if seed is None else seed
-    folder, large = out or RUNS / str(seed), backend_name == "cupy" and not law
     selected = verifying.matching("--law", law or ["*"])
-    verifying.matching("--allow-skip", allow_skip or [], [verifying.LARGE.id])
+    skippable = verifying.matching("--allow-skip", allow_skip or [])
     backend.use(backend_name)
     dataset = read_libsvm(data) if data else default_dataset()
     plan = runner.Plan(PROFILES[profile], seed, dataset, backend_name.value, until)
@@ -83,30 +94,33 @@ def verify(
     options += [(name, str(value)) for name, value in others.items() if value is not None]
     rerun = shlex.join(["majorant", "verify", *(word for option in options for word in option)])
 
-    report = Report(seed, profile, dataset.name, allow_skip or [])
-    report.backend, report.minutes = backend_name, minutes
-    topics = [*map(Topic.of, selected), *[verifying.LARGE] * large]
-    recording, console = Recording(report, topics, folder, rerun), display.new_console()
-    local = processes.started(jobs or os.cpu_count() or 1)
+    report = Report(
+        subject=f"profile {profile}, {minutes:g} min" if minutes else f"profile {profile}",
+        seed=seed,
+        entries=[verifying.entry_for(each, each in skippable) for each in selected],
+        rerun=rerun,
+        folder=out or RUNS / str(seed),
+    )
+    report.facts = {"profile": profile, "minutes": minutes, "backend": backend_name}
+    report.facts["data"] = dataset.name
+    timeout *= max(dataset.X.nnz / _ENTRIES_PER_TIMEOUT, 1)
+    alone = [each for each in selected if each.huge and backend_name == "cupy"]
+    together, console = [each for each in selected if each not in alone], display.new_console()
+    local = processes.started(jobs or os.cpu_count() or 1, timeout, report.printed)
+    publish(report)
     try:
         with interruptible():
             with cluster.connected(scheduler) if scheduler else local as workers:
                 display.show_start(console, report, dataset)
-                if large:  # First, while the GPU's memory is free.
-                    result, evidence = verifying.past_32_bits(seed, folder)
-                    recording.add(result, evidence=evidence)
-                    backend.release_memory()
-                verifying.search(console, selected, plan, workers, recording)
+                for each in alone:  # The end of its worker frees the GPU's memory.
+                    with processes.started(1, timeout, report.printed) as own:
+                        once = replace(plan, until=math.inf)
+                        verifying.search(console, [each], once, own, report)
+                verifying.search(console, together, plan, workers, report)
             report.complete = True
     finally:
-        recording.save()
-    for entry in recording.entries():
-        if entry.result and entry.evidence:
-            statement = display.assuming(entry.statement, entry.hypotheses)
-            display.show_evidence(
-                console, entry.id, entry.result.verdict, statement, entry.evidence.text
-            )
-    display.show_summary(console, report, folder)
+        publish(report)
+    display.show_summary(console, report)
     exit_with(report.ok, report.complete)
 
 

@@ -13,8 +13,8 @@ from rich.table import Table
 from scipy import sparse
 
 from majorant_verify.law import Case, Dataset, Law
+from majorant_verify.reporting.folders import LOG
 from majorant_verify.reporting.report import Report
-from majorant_verify.reporting.summary import counted
 from majorant_verify.reporting.text import printable
 from majorant_verify.results import CAUSES, Failure, Result, Verdict
 
@@ -41,51 +41,53 @@ def show_failure(
     console: Console, law: Law, case: Case, failure: Failure, verdict: Verdict, file: Path
 ) -> None:
     statement = assuming(claim(law), law.hypotheses)
-    show_evidence(console, law.id, verdict, statement, described(case, failure, file))
+    _show_evidence(console, law.id, verdict, statement, described(case, failure, file))
 
 
-def show_evidence(console: Console, id: str, verdict: Verdict, statement: str, text: str) -> None:
+def _show_evidence(console: Console, id: str, verdict: Verdict, statement: str, text: str) -> None:
     console.print(f"\n{id}: {verdict}", style=f"bold {_COLOURS.get(verdict, 'red')}")
     console.print(indented(f"{statement}\n{text}"), soft_wrap=True)
 
 
 def show_start(console: Console, report: Report, data: Dataset) -> None:
-    limit = f", {report.minutes:g} min" if report.minutes else ""
-    console.print(f"Seed {report.seed}, profile {report.profile}{limit}, backend {report.backend}.")
+    console.print(f"Seed {report.seed}, {report.title()}, backend {report.facts['backend']}.")
     rows, features = data.X.shape
     console.print(printable(f"Real data: {data.name}, {rows} rows × {features} features."))
 
 
-def show_summary(console: Console, report: Report, folder: Path) -> None:
+def show_summary(console: Console, report: Report) -> None:
+    for entry in report.entries:
+        if entry.result and entry.evidence:
+            statement = assuming(entry.statement, entry.hypotheses)
+            _show_evidence(console, entry.id, entry.result.verdict, statement, entry.evidence.text)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column("law", no_wrap=True)
     table.add_column("verdict", no_wrap=True)
     for heading in ("cases", "real", "undec.", "tightness", "time"):
         table.add_column(heading, justify="right", no_wrap=True)
-    for law in report.laws:
+    for law in report.results:
         counts = [str(n or "") for n in (law.real_cases, law.undecided)]
         tightness = "" if law.tightness is None else f"{law.tightness:.3f}"
         row = (law.id, law.verdict, str(law.cases), *counts, tightness, f"{law.seconds:.0f}s")
         table.add_row(*row, style=colour(law))
     console.print(table)
-    for law in report.laws:
+    for law in report.results:
         if not law.passed:
             console.print(printable(f"{law.id} is {law.verdict}: {law.reason}"), soft_wrap=True)
-    verdict, *rest = closing(report.ok, report.complete, report.laws, report.seed, folder)
+    verdict, *rest = closing(report)
     console.print(verdict, style="bold green" if report.ok else "bold red", soft_wrap=True)
     console.print(printable("\n".join(rest)), soft_wrap=True)
 
 
-def closing(
-    ok: bool, complete: bool, results: list[Result], seed: int, folder: Path | None
-) -> list[str]:
+def closing(report: Report) -> list[str]:
     """The last lines of `verify` and of `check`."""
-    headline = "PASSED" if ok else "FAILED" if complete else "INTERRUPTED"
-    counts = counted(result.verdict for result in results)
-    lines = [f"{headline}: {counts or 'nothing finished'}. Seed {seed}."]
-    if folder:
+    headline = report.headline if report.complete else "INTERRUPTED"
+    lines = [f"{headline}: {report.counts}. Seed {report.seed}."]
+    if folder := report.folder:
         lines += [f"Report: {folder / 'report.json'}", f"Page: {folder / 'report.html'}"]
-    return lines + ["Testing is evidence, not proof."] * ok
+    if report.printed:
+        lines.append(f"Log: {folder / LOG.name if folder else 'report.log'}")
+    return [*lines, "Testing is evidence, not proof."] if report.ok else lines
 
 
 def described(case: Case, failure: Failure, file: Path) -> str:

@@ -5,7 +5,6 @@ A command imports this before it reads its options, so it must stay quick to loa
 
 import os
 import re
-import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -32,18 +31,22 @@ type Outputs = tuple[Output, ...]
 _JSON = rb'\A\{\s*"format": ?\d+,\s*"ok":'
 _PAGE = rb"--good: #\w+; --bad: #\w+; --open:"
 
+LOG = Output("output.log", b"What the code under test printed:")
 REPORTS = (
+    LOG,
     Output("report.html", _PAGE),
     Output("junit.xml", rb'<testsuite name="majorant\.'),
     Output("report.json", _JSON),
 )
-VERIFY = (*(Output(f"large/{name}", mark) for name, mark, _ in REPORTS), *REPORTS)
 AUDIT = (
     Output("schedule.txt", rb'"rates": ?"schedule\.txt"', "audit.json"),
     Output("audit.html", _PAGE),
     Output("audit.json", _JSON),
 )
 BENCH = (Output("bench.html", _PAGE), Output("bench.json", rb'"majorant": ?\{\s*"format":'))
+
+CHECKED = Path(".majorant")
+"""Where `check` makes a folder for each subject, with its options and spec."""
 
 
 class BusyError(InputError):
@@ -105,6 +108,17 @@ def claimed_or_subfolder(folder: Path, outputs: Outputs) -> Iterator[Path]:
         yield place
 
 
+def folder_name(subject: str) -> str:
+    return re.sub(r"\W+", "-", subject).strip("-")[-80:]
+
+
+def withdraw_reports(subject: str) -> None:
+    """After a refused call, which may be too wrong to tell which of these folders is its own."""
+    for folder in CHECKED.glob(f"{folder_name(subject)}-{'[0-9a-f]' * 8}"):
+        with suppress(InputError), claimed(folder, REPORTS):
+            pass
+
+
 def claims_out[**P, R](outputs: Outputs) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Claim the folder in a function's keyword `out`, before any argument can be refused."""
 
@@ -131,17 +145,10 @@ def writing(folder: Path) -> Iterator[None]:
 
 def write_together(folder: Path, texts: Mapping[str, str]) -> None:
     """Each file is whole at any moment, and none is replaced unless all could be written."""
+    from majorant import _output  # Its package is slow to load.
+
     folder.mkdir(parents=True, exist_ok=True)
-    drafts = {name: folder / f".{name}.{secrets.token_hex(4)}.part" for name in texts}
-    try:
-        for name, draft in drafts.items():
-            # A file name may hold a lone surrogate, whose escape is also that of JSON.
-            draft.write_text(texts[name], encoding="utf-8", errors="backslashreplace")
-        for name, draft in drafts.items():
-            draft.replace(folder / name)
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+    _output.write_together({folder / name: text for name, text in texts.items()})
 
 
 def _clear(folder: Path, outputs: Outputs) -> None:

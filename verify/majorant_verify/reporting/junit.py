@@ -2,31 +2,31 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from majorant_verify.reporting.summary import Entry, Summary
+from majorant_verify.reporting.report import Entry, Report
 from majorant_verify.reporting.text import printable
 
 
-def document(summary: Summary) -> str:
-    root, name = Element("testsuites"), f"majorant.{summary.command}"
+def document(report: Report) -> str:
+    root, name = Element("testsuites"), f"majorant.{report.command}"
     suite = _child(root, "testsuite", name=name)
     properties = _child(suite, "properties")
-    known = {"subject": summary.subject, "complete": summary.complete, "command": summary.rerun}
-    for key, value in (known | summary.facts).items():
+    known = {"subject": report.title(), "complete": report.complete, "command": report.rerun}
+    for key, value in (known | report.shown_facts()).items():
         _child(properties, "property", name=key, value=value)
-    for entry in summary.entries:
+    for entry in report.entries:
         seconds = entry.result.seconds if entry.result else 0
         _fill(
             _child(suite, "testcase", classname=name, name=entry.id, time=f"{seconds:.3f}"), entry
         )
-    if summary.caveat:
+    if report.caveat:
         run = _child(suite, "testcase", classname=name, name="run", time=0)
-        _child(run, "error", type=summary.headline.lower(), message=summary.caveat)
+        _child(run, "error", type=report.headline.lower(), message=report.caveat)
     totals = {"tests": "testcase", "failures": "*/failure", "errors": "*/error"}
     for attribute, path in totals.items():
         for element in (root, suite):
             element.set(attribute, str(len(suite.findall(path))))
     suite.set("skipped", str(len(suite.findall("*/skipped"))))
-    suite.set("time", f"{sum(e.result.seconds for e in summary.entries if e.result):.3f}")
+    suite.set("time", f"{sum(e.result.seconds for e in report.entries if e.result):.3f}")
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 

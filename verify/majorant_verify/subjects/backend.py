@@ -4,7 +4,6 @@ Laws work on the host. They reach the library through `on_backend`, which on a G
 a twin with the same strides and neighbours, and copies back whatever the call changed.
 """
 
-import gc
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -57,12 +56,6 @@ def counting_allocations() -> Iterator[Counter[str]]:
 
     with Hook():
         yield counts
-
-
-def release_memory() -> None:
-    """CuPy keeps what it has freed, and other processes could not use it."""
-    gc.collect()
-    _cupy.get_default_memory_pool().free_all_blocks()
 
 
 def _working_cupy() -> Any:

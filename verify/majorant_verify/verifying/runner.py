@@ -11,11 +11,13 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
+from majorant_verify import casefile
 from majorant_verify.law import Dataset, Law
-from majorant_verify.results import Result, Verdict
+from majorant_verify.results import Counterexample, Failure, Outcome, Result, Verdict
+from majorant_verify.tally import Batch, Tally
 from majorant_verify.verifying.search import PROFILES, Profile
-from majorant_verify.verifying.tally import Batch, Tally
 from majorant_verify.verifying.units import Unit
+from majorant_verify.workers.worker import Lost
 
 GRACE_SECONDS = 60
 """How long after the end a unit may still come back. One case may have kernels to compile."""
@@ -35,7 +37,7 @@ class Workers(Protocol):
         """The cases that a running unit has seen, as far as is known."""
 
     def collect(self, future: Future[Any]) -> Batch | None:
-        """What a finished unit saw, or None if it was lost with its worker."""
+        """What a finished unit saw, or None or `Lost` if it was lost with its worker."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ def run(
                 yield Update(account.tally.result(), final)
 
 
-class _Attempt(NamedTuple):
+class _Started(NamedTuple):
     unit: Unit
     first: bool
     started: float
@@ -107,8 +109,8 @@ class _Account:
     """One law's units of work, and the time that they have had."""
 
     def __init__(self, law: Law, plan: Plan) -> None:
-        self.law, self._plan, self.tally = law, plan, Tally(law, plan.wanted(law))
-        self.running: dict[Future[Any], _Attempt] = {}
+        self.law, self._plan, self.tally = law, plan, Tally.of(law, plan.wanted(law))
+        self.running: dict[Future[Any], _Started] = {}
         self._units, self._spent, self._latest = 0, 0.0, 1.0
 
     @property
@@ -127,7 +129,7 @@ class _Account:
 
     def start(self, workers: Workers) -> None:
         unit = self._plan.unit(self.law, self._units)
-        self.running[workers.submit(unit)] = _Attempt(unit, not self._units, time.time())
+        self.running[workers.submit(unit)] = _Started(unit, not self._units, time.time())
         self._units += 1
 
     def collect(self, workers: Workers) -> bool:
@@ -136,7 +138,7 @@ class _Account:
         for future, attempt in list(self.running.items()):
             if future.done():
                 del self.running[future]
-                if batch := workers.collect(future):
+                if batch := _collected(workers, future):
                     batch.covering &= attempt.first  # Only that one has the real data.
                     batches.append(batch)
                 elif attempt.again:
@@ -150,6 +152,18 @@ class _Account:
             self.tally.add(batch)
             self._spent, self._latest = self._spent + batch.seconds, batch.seconds
         return bool(batches)
+
+
+def _collected(workers: Workers, future: Future[Any]) -> Batch | None:
+    try:
+        return workers.collect(future)
+    except Lost as lost:
+        if lost.killed:
+            return None
+        if not lost.inside:
+            return _undecided(f"its process died between cases. {lost.label}")
+        found = Counterexample(lost.input, Failure(lost.label, "fatal"))
+        return Batch({casefile.digest(found.case): Outcome("fails")}, found=found)
 
 
 def _undecided(reason: str) -> Batch:

@@ -17,9 +17,10 @@ from majorant_verify import casefile
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Dataset, Law, Search
 from majorant_verify.results import Counterexample, Outcome, Result, Verdict
+from majorant_verify.tally import Batch, Tally
 from majorant_verify.verifying.judge import evaluate, judge
-from majorant_verify.verifying.tally import Batch, Tally
 from majorant_verify.verifying.trim import Lengths, lengths_of, trimmed
+from majorant_verify.workers.journal import watched
 
 # Hypothesis repeats some cases and others do not apply, so a search runs until enough count.
 _MAX_ROUNDS = 30
@@ -48,9 +49,8 @@ PROFILES = {"quick": Profile(150, 40), "release": Profile(1000, 200), "deep": Pr
 
 
 def check_law(law: Law, profile: Profile, seed: int, data: Dataset | None) -> Result:
-    tally = Tally(law, profile.total(law))
-    tally.add(search_law(law, profile, str(seed), data))
-    return tally.result()
+    batch = search_law(law, profile, str(seed), data)
+    return Tally.of(law, profile.total(law)).add(batch).result()
 
 
 def search_law(
@@ -59,23 +59,22 @@ def search_law(
     seed: str,
     data: Dataset | None,
     until: float = math.inf,
-    on_case: Callable[[], object] = lambda: None,
 ) -> Batch:
     """No case is drawn after `until`, which is a `time.time()` since other machines share it."""
     if law.needs_solver and (missing := [m for m in ("cvxpy", "clarabel") if not find_spec(m)]):
         return Batch(obstacle=(Verdict.SKIPPED, f"needs {' and '.join(missing)}"))
-    started, check = time.perf_counter(), _Check(law, profile.shrink_seconds, until, on_case)
+    started, hunt = time.perf_counter(), _Hunt(law, profile.shrink_seconds, until)
     for index, search in enumerate(law.searches):
-        if check.found is None:
-            check.generate(search, profile.quota(law, search), f"{seed} {law.id} {index}")
-    generated = check.counted
-    if law.real_cases and data and not check.found:
-        check.try_real_data(law.real_cases, data)
-    check.trim()
-    real_cases, seconds = check.counted - generated, time.perf_counter() - started
-    # A cache in Hypothesis keeps the last thousand `check`s alive.
-    outcomes, check.outcomes = check.outcomes, {}
-    return Batch(outcomes, real_cases, check.found, not check.late, seconds)
+        if hunt.found is None:
+            hunt.generate(search, profile.quota(law, search), f"{seed} {law.id} {index}")
+    generated = hunt.counted
+    if law.real_cases and data and not hunt.found:
+        hunt.try_real_data(law.real_cases, data)
+    hunt.trim()
+    real_cases, seconds = hunt.counted - generated, time.perf_counter() - started
+    # A cache in Hypothesis keeps the last thousand hunts alive.
+    outcomes, hunt.outcomes = hunt.outcomes, {}
+    return Batch(outcomes, real_cases, hunt.found, not hunt.late, seconds)
 
 
 class _Failed(Exception):
@@ -86,12 +85,9 @@ class _RoundOver(BaseException):
     """Ends a round. Hypothesis would take an `Exception` for a failure."""
 
 
-class _Check:
-    def __init__(
-        self, law: Law, shrink_seconds: float, until: float, on_case: Callable[[], object]
-    ) -> None:
-        self._law, self._shrink_seconds, self._on_case = law, shrink_seconds, on_case
-        self._until = until
+class _Hunt:
+    def __init__(self, law: Law, shrink_seconds: float, until: float) -> None:
+        self._law, self._shrink_seconds, self._until = law, shrink_seconds, until
         self.outcomes: dict[bytes, Outcome] = {}
         self.statuses: Counter[str] = Counter()
         self.found: Counterexample | None = None
@@ -195,19 +191,23 @@ class _Check:
     def _record(self, case: Case) -> Outcome:
         key = casefile.digest(case)
         if key not in self.outcomes:
-            self.outcomes[key] = outcome = judge(self._law, case)
+            self.outcomes[key] = outcome = self._judged(case)
             self.statuses[outcome.status] += 1
-            self._on_case()
         return self.outcomes[key]
+
+    def _judged(self, case: Case) -> Outcome:
+        with watched(case, self.counted):
+            return judge(self._law, case)
 
     def _suspect(self, case: Case) -> bool:
         """While shrinking, float64 is enough: `_adopt` confirms the end result."""
         assert self.found is not None
-        failure = evaluate(self._law, case, Arithmetic.FAST).failure
+        with watched(case, self.counted):
+            failure = evaluate(self._law, case, Arithmetic.FAST).failure
         return failure is not None and failure.exception == self.found.failure.exception
 
     def _adopt(self, shrunk: Case | None) -> None:
-        if self.found and shrunk is not None and (failure := judge(self._law, shrunk).failure):
+        if self.found and shrunk is not None and (failure := self._judged(shrunk).failure):
             verdicts = {Verdict.of_failure(self._law, f) for f in (failure, self.found.failure)}
             if len(verdicts) == 1:
                 self.found = Counterexample(shrunk, failure)

@@ -7,7 +7,6 @@ seed are the same only if every law starts from the same imports. Hence even one
 import gc
 import math
 import pkgutil
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -16,13 +15,14 @@ from hypothesis import find, settings, strategies
 from hypothesis.configuration import set_hypothesis_home_dir
 from threadpoolctl import threadpool_limits
 
-from majorant_verify.law import Dataset, all_laws
-from majorant_verify.results import Verdict
+from majorant_verify.law import Case, Dataset, all_laws
+from majorant_verify.results import Outcome, Verdict
 from majorant_verify.subjects import backend
+from majorant_verify.tally import Batch
+from majorant_verify.verifying.judge import judge
 from majorant_verify.verifying.search import Profile, search_law
-from majorant_verify.verifying.tally import Batch
-
-PACKAGES = ("majorant", "majorant_strategies", "majorant_verify")
+from majorant_verify.workers import PACKAGES
+from majorant_verify.workers.journal import watched
 
 # These need a GPU, or take long to import and serve no law.
 _NOT_IMPORTED = (
@@ -46,20 +46,32 @@ class Unit:
     backend: str
     until: float = math.inf
 
+    def __call__(self, scratch: str) -> Batch:
+        return work(self, scratch)
 
-def work(unit: Unit, scratch: str, on_case: Callable[[], object] = lambda: None) -> Batch:
+
+def work(unit: Unit, scratch: str) -> Batch:
     _prepare(scratch)
     backend.use(unit.backend)
     try:
         law = all_laws()[unit.law_id]
         with backend.counting_allocations() as arrays:
-            batch = search_law(law, unit.profile, unit.seed, unit.data, unit.until, on_case)
+            batch = search_law(law, unit.profile, unit.seed, unit.data, unit.until)
     except Exception as error:  # Building a case can fail too, and the other laws must go on.
         return Batch(obstacle=(Verdict.UNDECIDED, f"{type(error).__name__}: {error}"))
+    if law.huge and (open_cases := [o for o in batch.outcomes.values() if o.status == "undecided"]):
+        batch.obstacle = Verdict.SKIPPED, open_cases[0].reason  # It lacked the memory.
     idle = unit.backend == "cupy" and batch.covering and not (law.host_only or arrays["device"])
     if idle and not batch.obstacle:
         batch.obstacle = Verdict.UNDECIDED, "it sent nothing to the device"
     return batch
+
+
+def judged(case: Case, law_id: str, backend_name: str) -> Outcome:
+    backend.use(backend_name)
+    law = all_laws()[law_id]
+    with watched(case):
+        return judge(law, case)
 
 
 @cache

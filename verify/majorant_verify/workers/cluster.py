@@ -1,4 +1,4 @@
-"""Does units of work on a Dask cluster."""
+"""Does jobs on a Dask cluster."""
 
 import hashlib
 import logging
@@ -18,8 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from majorant_verify import InputError
-from majorant_verify.verifying.tally import Batch
-from majorant_verify.verifying.units import PACKAGES, Unit, work
+from majorant_verify.workers import PACKAGES
 
 CONNECT_SECONDS = 10
 WAIT_FOR_WORKERS_SECONDS = 30
@@ -35,7 +34,7 @@ class Cluster:
         self._manned = time.monotonic()
 
     def capacity(self) -> int:
-        """One unit for each process, whatever its threads: a search holds the GIL."""
+        """One job for each process, whatever its threads: a search holds the GIL."""
         with self._connected():
             workers = len(self._client.nthreads())
         if workers:
@@ -47,25 +46,24 @@ class Cluster:
             )
         return workers
 
-    def submit(self, unit: Unit) -> Future[Any]:
+    def submit(self, job: Callable[[str], Any]) -> Future[Any]:
         with self._connected(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # That is --data.
-            future: Future[Any] = self._executor.submit(_task(source_digest()), pickle.dumps(unit))
+            future: Future[Any] = self._executor.submit(_task(source_digest()), pickle.dumps(job))
         return future
 
     def progress(self, future: Future[Any]) -> int:
         return 0
 
-    def collect(self, future: Future[Any]) -> Batch | None:
-        """Dask itself gives the unit of a dead worker to another, up to a few times."""
+    def collect(self, future: Future[Any]) -> Any:
+        """Dask itself gives the job of a dead worker to another a few times. Then it is None."""
         try:
             answer = future.result()
         except (import_module("distributed").KilledWorker, CancelledError):
             return None
         if isinstance(answer, str):
             raise InputError(answer)
-        batch: Batch = pickle.loads(answer)
-        return batch
+        return pickle.loads(answer)
 
     @contextmanager
     def _connected(self) -> Iterator[None]:
@@ -108,11 +106,11 @@ def source_digest() -> str:
     return digest.hexdigest()
 
 
-def work_on(unit: bytes, worker: Any) -> bytes | str:
+def work_on(job: bytes, worker: Any) -> bytes | str:
     try:
         with _ONE_AT_A_TIME:
             _give_dask_its_own_random()
-            return pickle.dumps(work(pickle.loads(unit), worker.local_directory))
+            return pickle.dumps(pickle.loads(job)(worker.local_directory))
     except InputError as error:
         return f"on the worker at {worker.address}, {error}"
 
@@ -136,10 +134,10 @@ def _give_dask_its_own_random() -> None:
 def _task(digest: str) -> Callable[[bytes], bytes | str]:
     """An inner function travels by value, so it also runs where majorant is missing or different.
 
-    For the same reason a unit travels as bytes, and what is wrong with a worker as text.
+    For the same reason a job travels as bytes, and what is wrong with a worker as text.
     """
 
-    def majorant(unit: bytes) -> bytes | str:
+    def majorant(job: bytes) -> bytes | str:
         worker = import_module("distributed").get_worker()
         advice = "install this majorant there and restart it"
         try:
@@ -147,7 +145,7 @@ def _task(digest: str) -> Callable[[bytes], bytes | str]:
 
             if cluster.source_digest() != digest:
                 return f"the worker at {worker.address} has another source of majorant; {advice}"
-            return cluster.work_on(unit, worker)
+            return cluster.work_on(job, worker)
         except ImportError as error:
             return f"the worker at {worker.address} cannot run the laws ({error}); {advice}"
 

@@ -1,5 +1,6 @@
 """The library's diagonal optimizers, put through the checks that `check` gives anyone's."""
 
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.cases import DIAGONAL, OPTIMIZERS
 from majorant_verify.checking.catalogue import CHECKS
 from majorant_verify.checking.definition import Check
-from majorant_verify.checking.setting import Setting
+from majorant_verify.checking.setting import LARGE, Setting
 from majorant_verify.checking.specs import chosen
 from majorant_verify.checking.trial import Trial
 from majorant_verify.law import Case, Search, Sides, law
@@ -19,6 +20,8 @@ from majorant_verify.subjects.subject import Subject
 
 _SHARES = {"reference": 0.4, "sizes": 0.15, "layout": 0.15, "resume": 0.1, "long": 0.02}
 _OTHER_SHARE = 0.05
+_ONE_CASE = 1e-9
+_LARGE_ON_HOST = 2**23 + 2**10 + 1
 
 
 def _setting(optimizer: str, track: bool = False) -> Setting:
@@ -59,3 +62,21 @@ def diagonal(
     arithmetic: Arithmetic, optimizer: str, check: str, track: bool = False, **trial: Any
 ) -> Sides:
     yield from CHECKS[check].claims(_setting(optimizer, track), Trial.from_case(trial), arithmetic)
+
+
+def _large_case(seed: int) -> Case:
+    size = LARGE if backend.current() == "cupy" else _LARGE_ON_HOST
+    return CHECKS["large"].trial(replace(_setting("adam"), large=size), seed, "float32", 0).case()
+
+
+@law(
+    "check.large",
+    "Tracked Adam equals its spec at both ends of a tensor of over 2³¹ elements on a GPU, and of "
+    "over 2²³ on the host.",
+    # Without the filter, the one case would always be the simplest.
+    Search(st.integers(0, 2**32).filter(lambda seed: seed % 2**16).map(_large_case), _ONE_CASE),
+    about="code",
+    huge=True,
+)
+def large(arithmetic: Arithmetic, **trial: Any) -> Sides:
+    yield from CHECKS["large"].claims(_setting("adam", True), Trial.from_case(trial), arithmetic)

@@ -158,8 +158,8 @@ def _collapse(labels: Array, ends: list[tuple[Svm, Stage]]) -> dict[str, bool]:
 
 @law(
     "svm.total-majorizes",
-    "With more than two classes F = Σ_k ½‖w_k‖² + Σ C_i·min(Σ_k [1 − u_ik]₊, 2 − δ). Dropping the "
-    "rows that are over the cap at v gives a surrogate with g(v; v) = F(v) and F(z) ≤ g(z; v).",
+    "With more than two classes F = Σ_k ½‖w_k‖² + Σ C_i·min(Σ_k [1 − u_{ik}]₊, 2 − δ). Dropping "
+    "the rows that are over the cap at v gives a surrogate with g(v; v) = F(v) and F(z) ≤ g(z; v).",
     Search(_two_points(), share=0.3),
     host_only=True,
 )
