@@ -76,13 +76,16 @@ def run(
     laws: Sequence[Law], plan: Plan, workers: Workers, on_progress: Callable[[str, int], object]
 ) -> Iterator[Update]:
     """Yield a law's result whenever it changes. `on_progress` gets an id and its cases so far."""
-    longest_first = sorted(laws, key=lambda law: -plan.profile.total(law))
+    longest_first = sorted(laws, key=_likely_cost, reverse=True)
     accounts = [_Account(law, plan) for law in longest_first]
-    while accounts:
+    updates: list[Update] = []
+    while accounts or updates:
         while waiting := [account for account in accounts if account.wants_work]:
             if sum(len(account.running) for account in accounts) >= workers.capacity():
                 break
             min(waiting, key=_Account.charge).start(workers)
+        yield from updates  # Only now, so that no worker waits while they are written down.
+        updates = []
         if futures := [future for account in accounts for future in account.running]:
             wait(futures, _POLL_SECONDS, FIRST_COMPLETED)
             workers.capacity()  # Raises if no worker is left to do them.
@@ -95,7 +98,12 @@ def run(
             elif account.running:
                 on_progress(account.law.id, account.cases(workers))
             if changed or final:
-                yield Update(account.tally.result(), final)
+                updates.append(Update(account.tally.result(), final))
+
+
+def _likely_cost(law: Law) -> tuple[bool, float]:
+    """A profile gives a law with a solver as many fewer cases as each takes longer."""
+    return law.real_cases is not None, sum(search.share for search in law.searches)
 
 
 class _Started(NamedTuple):

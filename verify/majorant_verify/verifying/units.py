@@ -31,6 +31,8 @@ _NOT_IMPORTED = (
     "majorant.optim.gpu_kernels",
     "majorant.svm.gpu_passes",
     "majorant_verify.auditing.",
+    "majorant_verify.benching.",
+    "majorant_verify.commands.",
     "majorant_verify.reporting.pages.",
 )
 
