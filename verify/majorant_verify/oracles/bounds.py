@@ -70,6 +70,4 @@ def smoothed(q: Rounded, window: int, floor: float) -> Rounded:
     centres, steps = np.mean(spans, axis=1) - 0.5, np.arange(len(q))
     shares = np.array([np.interp(steps, centres, unit) for unit in np.eye(len(spans))])
     # A share is a difference from 1.
-    return (
-        means[:, None] * Rounded.of(shares, q.precise).widened(np.where(shares, q.unit, 0))
-    ).sum(0)
+    return (means[:, None] * q.lifted(shares).widened(np.where(shares, q.unit, 0))).sum(0)

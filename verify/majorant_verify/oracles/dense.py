@@ -119,13 +119,10 @@ class BlockReference:
     """H is block diagonal. `blocks` has, for each block, the matrix of its places in θ."""
 
     def __init__(self, name: str, options: dict[str, Any], blocks: list[Array]) -> None:
-        self._batches = [
-            (
-                np.array([block.ravel() for block in blocks if block.shape == shape]),
-                DenseReference(name, options, *shape),
-            )
-            for shape in dict.fromkeys(block.shape for block in blocks)
-        ]
+        self._batches = []
+        for shape in dict.fromkeys(block.shape for block in blocks):
+            places = np.array([block.ravel() for block in blocks if block.shape == shape])
+            self._batches.append((places, DenseReference(name, options, *shape)))
 
     def step(self, theta: Rounded, g: Rounded, lr: Rounded) -> Move:
         """For one path."""
@@ -146,10 +143,8 @@ def blocks_of(name: str, tensors: list[Array], size: int | None) -> list[Array]:
     for tensor in tensors:
         if tensor.size:
             matrix = tensor.reshape(len(tensor) if tensor.ndim and name == "shampoo" else 1, -1)
-            rows, columns = (range(0, side, size or side) for side in matrix.shape)
-            blocks += [
-                matrix[i : i + rows.step, j : j + columns.step] for i in rows for j in columns
-            ]
+            rows, columns = (range(size or side, side, size or side) for side in matrix.shape)
+            blocks += [one for band in np.vsplit(matrix, rows) for one in np.hsplit(band, columns)]
     return blocks
 
 
@@ -157,10 +152,7 @@ class GivenReference:
     """H_t is H[t], times a power of two that depends on the sample. `beta` adds momentum."""
 
     def __init__(self, method: dict[str, Any], samples: Array, theta: Rounded) -> None:
-        self._terms, self._diagonal = (
-            Rounded.of(method["H"], theta.precise),
-            method.get("diagonal", False),
-        )
+        self._terms, self._diagonal = theta.lifted(method["H"]), method.get("diagonal", False)
         if (matrices.eigenvalues(self._terms, self._diagonal).floats <= 0).any():
             raise NotApplicable("H_t ≻ 0")
         ones = np.ones((len(samples), len(self._terms)))
@@ -169,7 +161,7 @@ class GivenReference:
 
     def step(self, theta: Rounded, g: Rounded, lr: Rounded) -> Move:
         if self._beta is not None:
-            beta = Rounded.of(self._beta, g.precise)
+            beta = g.lifted(self._beta)
             g = self._momentum = beta * self._momentum + (1 - beta) * g
         H, scales, self._t = self._terms[self._t], self._scales[:, self._t], self._t + 1
         scaled = matrices.solve(H, g, self._diagonal) / scales[:, None]

@@ -25,10 +25,8 @@ def gamma_of(options: dict[str, Any], X: Rounded, weights: Rounded) -> Rounded:
         return one
     shares = (weights / weights.sum())[:, None]
     means = (X * shares).sum(0)
-    within, between = (
-        ((X - means) ** 2 * shares).sum(),
-        ((means - means.sum() / features) ** 2).sum(),
-    )
+    within = ((X - means) ** 2 * shares).sum()
+    between = ((means - means.sum() / features) ** 2).sum()
     if options["kernel"] != "rbf":
         return one / (within + between)
     leads = stack([between - _DWARFING * within, _DWARFING * within - _ROUNDING * between])

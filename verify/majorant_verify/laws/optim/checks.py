@@ -37,11 +37,8 @@ def _case(check: Check, seed: int) -> Case:
     setting = _setting(optimizer)
     dtype, index = rng.choice(list(check.dtypes(setting))), rng.integers(check.count(setting))
     trial = check.trial(setting, seed, str(dtype), int(index))
-    return {
-        "optimizer": optimizer,
-        "check": check.id,
-        "track": bool(rng.integers(2)),
-    } | trial.case()
+    method = {"optimizer": optimizer, "check": check.id, "track": bool(rng.integers(2))}
+    return method | trial.case()
 
 
 @law(

@@ -80,6 +80,4 @@ def domain(
         # Each face moves inwards to a number of the dtype.
         faces = arithmetic.given([center - size, center + size], start.dtype).stored()
         diameter = diameter.widened(faces.error.sum())
-    yield from arithmetic.checked(
-        "the diameter", lambda: subject.diameter(params) / scale, diameter
-    )
+    yield from arithmetic.checked("diameter", lambda: subject.diameter(params) / scale, diameter)

@@ -71,10 +71,8 @@ class Regret:
         self.run, self.phi, self.offset = run, phi, run.before - phi
         self.linear = run.rates * (run.direction * self.offset).sum(-1)
         """η_t g_t·(θ_t − φ)."""
-        here, there = (
-            matrices.square_norm(run.H, x, run.diagonal) for x in (self.offset, run.after - phi)
-        )
-        self.progress = (here - there) / 2
+        here = matrices.square_norm(run.H, self.offset, run.diagonal)
+        self.progress = (here - matrices.square_norm(run.H, run.after - phi, run.diagonal)) / 2
         """Half of ‖θ_t − φ‖² − ‖θ_{t+1} − φ‖² in the H_t norm."""
         self.rounding: Array = self.progress.error.sum(-1)
         """A proof that adds up the identities inherits the rounding of every step."""

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-import majorant as mj
 import majorant_strategies as ms
 from majorant_strategies.reuse import composite
 from majorant_verify import cases
@@ -15,6 +14,7 @@ from majorant_verify.law import Case, Checked, Comparison, NotApplicable, Search
 from majorant_verify.laws.optim import paths
 from majorant_verify.laws.optim.guarantees import Regret, checked_bound, confined, radius_of, sizes
 from majorant_verify.laws.optim.paths import Descent, expectation, loss_cases
+from majorant_verify.laws.optim.schedules import converted
 from majorant_verify.laws.optim.trajectory import library_domain
 from majorant_verify.oracles import bounds
 from majorant_verify.oracles.domains import domain_of
@@ -38,26 +38,19 @@ class _Coupled(Descent):
         **case: Any,
     ) -> None:
         if weights is None:
-            assert rates is not None
-            eta, convert = (
-                arithmetic.given(rates),
-                partial(mj.schedules.weights_from_rates, rates[:-1]),
-            )
-            w = arithmetic.observe("the weights", convert, bounds.weights_from_rates(eta[:-1]))
+            if len(eta := arithmetic.given(np.asarray(rates))) < 2:
+                raise NotApplicable("T ≥ 2")
+            w = arithmetic.observe("the weights", *converted("weights_from_rates", eta[:-1]))
         else:
-            w, convert = (
-                arithmetic.given(weights),
-                partial(mj.schedules.rates_from_weights, weights),
-            )
-            eta = arithmetic.observe("the rates", convert, bounds.rates_from_weights(w))
+            w = arithmetic.given(weights)
+            eta = arithmetic.observe("the rates", *converted("rates_from_weights", w))
         if domain := domain_of(case):
             start = domain.inside(start).astype(start.dtype)
         super().__init__(arithmetic, w if case.get("last_iterate") else eta, start=start, **case)
         run, psi = self.run, [self.run.steps[0].before]
         for t, step in enumerate(run.steps):
-            psi.append(
-                step.after.exact() if run.last_iterate else psi[-1] - w[t] * run.scaled[:, t]
-            )
+            moved = step.after.exact() if run.last_iterate else psi[-1] - w[t] * run.scaled[:, t]
+            psi.append(moved)
         self.w, self.psi = w, stack(psi[:-1], axis=1)
         self.phi = run.comparator(comparator, from_end, psi[-1])
 
@@ -169,8 +162,6 @@ def implicit(arithmetic: Arithmetic, **case: Any) -> Sides:
     steered=True,
 )
 def explicit(arithmetic: Arithmetic, **case: Any) -> Sides:
-    if len(case["rates"]) < 2:
-        raise NotApplicable("T ≥ 2")
     descent = _Coupled(arithmetic, **case)
     looser = yield from descent.bounded("last_explicit", descent.gaps)
     tighter = yield from descent.bound("last_implicit", descent.radius)
@@ -190,11 +181,8 @@ def projected(arithmetic: Arithmetic, **case: Any) -> Sides:
     run, domain = descent.run, descent.run.domain
     assert domain is not None
     yield from confined(run, descent.thetas if run.name else descent.drifted)
-    diameter = yield from arithmetic.checked(
-        "the diameter",
-        lambda: library_domain(domain).diameter(case["start"]),
-        domain.diameter(descent.psi),
-    )
+    computed = partial(library_domain(domain).diameter, case["start"])
+    diameter = yield from arithmetic.checked("the diameter", computed, domain.diameter(descent.psi))
     stored = radius_of(descent.psi.computed_in(run.dtype).stored() - descent.phi)
     yield Comparison("max ‖ψ_t − φ‖ ≤ the diameter", stored, "≤", diameter, False)
     # That makes the bound at the measured radius the stronger claim.
@@ -250,8 +238,6 @@ def last_pathwise(arithmetic: Arithmetic, **case: Any) -> Sides:
     Search(_small_cases("rates", samples=1, fewest_steps=2)),
 )
 def last_rate_counted(arithmetic: Arithmetic, **case: Any) -> Sides:
-    if len(case["rates"]) < 2:
-        raise NotApplicable("T ≥ 2")
     descent = _Coupled(arithmetic, **case)
     run, radius = descent.run, descent.radius
     size = yield from arithmetic.checked("Λ_T", run.library_variation, run.variation)

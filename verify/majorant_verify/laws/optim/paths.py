@@ -42,15 +42,12 @@ class Descent:
         offsets: Array,
         start: Array,
         samples: Array | None = None,
-        last_iterate: bool = False,
         **method: Any,
     ) -> None:
         if samples is None:
             samples = np.array(list(itertools.product(range(len(slopes)), repeat=len(rates))))
         self._loss, self._samples = ms.FiniteSum(loss, slopes, offsets), samples
-        self.run = run = Trajectory(
-            arithmetic, start, rates, method, samples, last_iterate=last_iterate, record=True
-        )
+        self.run = run = Trajectory(arithmetic, start, rates, method, samples, record=True)
         theta, points, grads = run.theta, [], []
         for t, sample in enumerate(samples.T):
             g = self._loss.subgradient(theta.floats, sample).astype(run.dtype)
@@ -58,7 +55,7 @@ class Descent:
                 raise NotApplicable(IN_RANGE)
             points.append(theta)
             grads.append(g)
-            if last_iterate:
+            if run.last_iterate:
                 theta = self._follow(theta, step.after.exact() - step.before, t)
             else:
                 theta = step.after.widened(theta.error)
@@ -68,25 +65,18 @@ class Descent:
 
     def sample_losses(self, points: Rounded) -> Rounded:
         """L(x_t, ·) at one point for each path and step."""
-        kind, slopes, offsets = self._loss.kind, self._loss.slopes, self._loss.offsets
-        return losses.loss(
-            kind, losses.scores(points, slopes[self._samples], offsets[self._samples])
-        )
+        return losses.loss(self._loss.kind, self._scores(points, self._samples))
 
     def mean_loss(self, points: Rounded) -> Rounded:
-        loss = self._loss
-        each = losses.loss(
-            loss.kind, losses.scores(points[..., None, :], loss.slopes, loss.offsets)
-        )
-        return each.sum(-1) / len(loss.slopes)
+        each = losses.loss(self._loss.kind, self._scores(points[..., None, :], slice(None)))
+        return each.sum(-1) / each.shape[-1]
 
     def slack(self, thetas: Rounded, distances: Array) -> Array:
         """How far rounding may leave each step from the convexity inequality, over such distances.
 
         The gradient is rounded to the dtype, and may be that of a point just across a kink.
         """
-        slopes, offsets = self._loss.slopes[self._samples], self._loss.offsets[self._samples]
-        scores = losses.scores(thetas, slopes, offsets)
+        scores, slopes = self._scores(thetas, self._samples), self._loss.slopes[self._samples]
         pulls = abs(scores).maximum(1)[..., None] * abs(slopes)
         steepest = pulls.computed_in(self.run.dtype).exact().sum(-2)
         misplaced = losses.loss(self._loss.kind, scores).error
@@ -103,6 +93,9 @@ class Descent:
         slack = self.slack(self.drifted if drifting else self.thetas, distances).sum(-1)
         gaps = self.mean_loss(self.thetas[:, -1]) - self.mean_loss(comparator)
         return gaps.widened(slack)
+
+    def _scores(self, points: Rounded, samples: Any) -> Rounded:
+        return losses.scores(points, self._loss.slopes[samples], self._loss.offsets[samples])
 
     def _follow(self, theta: Rounded, move: Rounded, t: int) -> Rounded:
         run, w = self.run, self.run.schedule
@@ -149,16 +142,11 @@ def loss_cases(
         case = draw(cases.sequences(dim=d, steps=steps, definite=True, monotone=monotone))
         case["sample_scales"] = 2.0 ** np.array(draw(st.lists(powers, min_size=n, max_size=n)))
     numbers = ms.rate_schedules if schedule == "any rates" else ms.weight_sequences
-    return (
-        case
-        | (draw(cases.domains(d, dtype)) if projected else {})
-        | {
-            "loss": loss.kind,
-            "slopes": loss.slopes,
-            "offsets": loss.offsets,
-            "start": draw(ms.real_arrays(d, dtype=dtype)),
-            "comparator": draw(cases.or_zero(d)),
-            "from_end": draw(st.booleans()),
-            schedule.removeprefix("any "): draw(numbers(steps)) * draw(cases.SHRINKAGES),
-        }
-    )
+    case |= draw(cases.domains(d, dtype)) if projected else {}
+    case |= {"loss": loss.kind, "slopes": loss.slopes, "offsets": loss.offsets}
+    return case | {
+        "start": draw(ms.real_arrays(d, dtype=dtype)),
+        "comparator": draw(cases.or_zero(d)),
+        "from_end": draw(st.booleans()),
+        schedule.removeprefix("any "): draw(numbers(steps)) * draw(cases.SHRINKAGES),
+    }

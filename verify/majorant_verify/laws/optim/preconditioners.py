@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-import majorant as mj
 import majorant_strategies as ms
 from majorant_strategies.reuse import among, composite, either
 from majorant_verify import cases
@@ -23,9 +22,8 @@ from majorant_verify.law import (
 )
 from majorant_verify.laws.optim.sequences import is_ranked
 from majorant_verify.laws.optim.tensors import Tensors
-from majorant_verify.laws.optim.trajectory import IN_RANGE, Trajectory
+from majorant_verify.laws.optim.trajectory import IN_RANGE, Trajectory, built
 from majorant_verify.oracles import convex, matrices
-from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import SAFETY, Array, Rounded, stack
 
 
@@ -149,8 +147,8 @@ def linear(arithmetic: Arithmetic, pair: Array, beta: float, periods: int, dense
     rise = (high - low).computed_in(np.float64)
 
     def variations(v: float) -> Array:
-        theta, preset = np.zeros(1, pair.dtype), mj.FullRMSProp if dense else mj.RMSProp
-        optimizer = on_backend(preset)(theta, 0.0, alpha=beta, eps=eps, track=True)
+        name = "full-rmsprop" if dense else "rmsprop"
+        optimizer = built(name, np.zeros(1, pair.dtype), 0.0, alpha=beta, eps=eps, track=True)
         state = {"roots.0.1x1": [[v**0.5]]} if dense else {"squares.0": np.array([v], pair.dtype)}
         optimizer.load_state_dict(optimizer.state_dict() | state)
         totals, (first, second) = [], pair[:, None]
@@ -190,13 +188,12 @@ def _matrix_streams(draw: st.DrawFn) -> Case:
     hypotheses="ε > 0, L_t = εI + Σ G_s G_sᵀ, M_t = εI + Σ G_sᵀG_s, and g is G flattened by rows.",
 )
 def shampoo(arithmetic: Arithmetic, eps: float, **case: Array) -> Sides:
-    grads, method = (
-        case["matrices"],
-        {"optimizer": "shampoo", "options": {"eps": eps, "weight_decay": 0.0}},
-    )
+    grads, options = case["matrices"], {"eps": eps, "weight_decay": 0.0}
     start, rates, terms = np.zeros_like(grads[0]).ravel(), arithmetic.given(np.ones(len(grads))), []
-    tensors = Tensors.cut(start, [grads.shape[1:]])
-    run = Trajectory(arithmetic, start, rates, method, tensors=tensors, block_size=None)
+    method = {"optimizer": "shampoo", "options": options}
+    run = Trajectory(
+        arithmetic, start, rates, method, tensors=Tensors.cut(start, [grads.shape[1:]])
+    )
     for step, grad in zip(run.along(grads), grads, strict=False):
         yield step.compared()
         terms.append((yield from _latest_H(run)))

@@ -10,6 +10,7 @@ from majorant_strategies.reuse import among, composite, either
 from majorant_verify import cases
 from majorant_verify.arithmetic import Arithmetic
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law
+from majorant_verify.laws.optim.trajectory import built
 from majorant_verify.subjects.backend import on_backend
 from majorant_verify.tolerance import Array, Rounded
 
@@ -48,10 +49,8 @@ def reddi(
     eta = arithmetic.given(rates, dtype).stored()
 
     for name, monotone in [("Adam", False), ("AMSGrad", True)]:
-        theta, points = np.ones(1, dtype), [1.0]
-        optimizer = on_backend(mj.Adam if corrected else mj.RMSProp)(
-            theta, rates, monotone=monotone, **options
-        )
+        theta, points, rule = np.ones(1, dtype), [1.0], "adam" if corrected else "rmsprop"
+        optimizer = built(rule, theta, rates, monotone=monotone, **options)
         for gradient in gradients[:, None]:
             optimizer.step(gradient)
             points.append(theta[0])
@@ -110,8 +109,9 @@ def euclidean_projection(
     by_hand = position_sum(lambda y: y / (y @ y) ** 0.5, move.value)
     # No θ_t is longer than 1, and each has been through at most t roundings.
     defined = Rounded(by_hand, steps * steps * (1 - move).error.sum())
+    project = on_backend(mj.Ball(1).project)
     total = yield from arithmetic.checked(
-        "Σ θ_t", lambda: position_sum(on_backend(mj.Ball(1).project), move.floats), defined
+        "Σ θ", lambda: position_sum(project, move.floats), defined
     )
     regret = 2 * rate * ((g * total).sum() + steps * length)
     bound = 4 * H.max() + steps * rate * (g * move).sum()

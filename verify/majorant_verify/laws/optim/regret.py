@@ -1,6 +1,7 @@
 """The pathwise regret identity, and the bounds that follow from it."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -189,14 +190,10 @@ def momentum(arithmetic: Arithmetic, **case: Any) -> Sides:
 @composite
 def _small_runs(draw: st.DrawFn) -> Case:
     d, steps = draw(among(1, 1, 2)), draw(st.integers(2, 3))
-    return {
-        "H": draw(cases.small_sequences(d, steps, definite=True))
-        * 2 ** abs(draw(cases.small_arrays(steps, 1, 1))),
-        "start": np.zeros(d),
-        "gradients": draw(cases.small_arrays(steps, d)),
-        "rates": np.ones(steps),
-        "comparator": draw(cases.small_arrays(d)),
-    }
+    terms = draw(cases.small_sequences(d, steps, definite=True))
+    H = terms * 2 ** abs(draw(cases.small_arrays(steps, 1, 1)))
+    run = {"H": H, "start": np.zeros(d), "gradients": draw(cases.small_arrays(steps, d))}
+    return run | {"rates": np.ones(steps), "comparator": draw(cases.small_arrays(d))}
 
 
 @law(
@@ -211,8 +208,7 @@ def regret_without_monotone(arithmetic: Arithmetic, **case: Any) -> Sides:
     radius, size = radius_of(regret.offset), matrices.trace(run.H[:, -1], False)
     record = mj.bounds.Run(run.rates.floats, abs(run.q.floats), size.floats)
     defined = bounds.regret(radius * radius * size, run.rates, run.q)
-    bound = yield from arithmetic.checked(
-        "bounds.regret", lambda: mj.bounds.regret(record, radius.floats), defined
-    )
+    computed = partial(mj.bounds.regret, record, radius.floats)
+    bound = yield from arithmetic.checked("bounds.regret", computed, defined)
     label = "Σ η g·(θ − φ) ≤ (R²tr(H_T) + Σ η²q)/2"
     yield Comparison(label, regret.linear.sum(-1), "≤", bound.widened(regret.rounding))

@@ -18,23 +18,18 @@ from majorant_verify.tolerance import SAFETY, Array, Rounded, for_copies
 
 
 def variation_of(
-    arithmetic: Arithmetic,
-    H: Array,
-    diagonal: bool,
-    copies: int = 1,
-    streamed: bool = False,
-    padded: bool = False,
+    arithmetic: Arithmetic, H: Array, diagonal: bool, streamed: bool = False, **size: Any
 ) -> tuple[Rounded, Rounded, Rounded]:
     """H, its Λ_T by the library, and by the definition."""
 
     def computed() -> Array:
-        whole = _enlarged(H, diagonal, copies, padded)
+        whole = _enlarged(H, diagonal, **size)
         if streamed:
             return np.asarray(stream_through(mj.VariationStream, whole, diagonal)[-1])
         return on_backend(mj.positive_variation)(whole, diagonal)
 
-    terms = arithmetic.given(H, H.dtype)
-    defined = for_copies(matrices.positive_variation(terms, diagonal), 1 if diagonal else copies)
+    terms, blocks = arithmetic.given(H, H.dtype), 1 if diagonal else size.get("copies", 1)
+    defined = for_copies(matrices.positive_variation(terms, diagonal), blocks)
     return terms, arithmetic.observe("Λ_T", computed, defined), defined
 
 
@@ -107,7 +102,7 @@ def never_falls(method: Case) -> bool:
     return bool((spectra.floats >= -SAFETY * spectra.error).all() and (scales == scales[0]).all())
 
 
-def _enlarged(H: Array, diagonal: bool, copies: int, padded: bool) -> Array:
+def _enlarged(H: Array, diagonal: bool, copies: int = 1, padded: bool = False) -> Array:
     """Dense copies are interleaved."""
     if copies == 1:
         return H

@@ -1,12 +1,13 @@
 """Runs a method beside its reference, for every law about steps.
 
 A method is part of a case. It has an `optimizer` and its `options`, or else `H`. It may have a box
-(`lower`, `upper`) or a ball (`center`, `radius`).
+(`lower`, `upper`) or a ball (`center`, `radius`). With `last_iterate` the rates are the weights,
+and the steps are those of ψ.
 """
 
 import math
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,9 +59,8 @@ def _over_time(name: str) -> cached_property[Rounded]:
 class Trajectory:
     """Each reference step starts from the library's own θ_t, so errors in θ do not add up.
 
-    Each row of `samples` is a path, and all step at once. Too few `rates` are repeated. With
-    `last_iterate` they are the weights, the steps are those of ψ, and `tensors` hold θ.
-    `switches` go to the optimizer.
+    Each row of `samples` is a path, and all step at once. Too few `rates` are repeated.
+    `tensors` hold θ for the library, and `switches` go to its optimizer.
 
     Once the run is over, the properties have the paths as their first axis and time as the second,
     and arithmetic on them is in float64.
@@ -78,14 +78,14 @@ class Trajectory:
         samples: Array = _ONE_PATH,
         *,
         tensors: Tensors | None = None,
-        last_iterate: bool = False,
         largest: float = CUBABLE,
         **switches: Any,
     ) -> None:
         self.arithmetic, self.method, self.dtype = arithmetic, method, start.dtype
         self.name, self.domain = method.get("optimizer"), domains.domain_of(method)
         self.diagonal = self.name in DIAGONAL if self.name else method.get("diagonal", False)
-        self.schedule, self.last_iterate, self._largest = rates, last_iterate, largest
+        self.schedule, self._largest = rates, largest
+        self.last_iterate: bool = method.get("last_iterate", False)
         self.theta = arithmetic.given(starts := np.tile(start, (len(samples), 1)))
         self.steps = list[Transition]()
         if self.name is None:
@@ -97,19 +97,17 @@ class Trajectory:
         # Shampoo sees θ as a matrix with no more columns than rows, so that paths are its blocks.
         width = math.gcd(d, options.pop("columns", 1))
         width = width if width * width <= d else 1
+        self.dtype_of_H = self.dtype if self.diagonal else np.float64
+        self._step_rates = rates.computed_in(self.dtype).stored() if self.diagonal else rates
         if self.diagonal:
-            self.dtype_of_H, self._step_rates = self.dtype, rates.computed_in(self.dtype).stored()
-            self._reference = Reference(
-                RULES[self.name], options, arithmetic.given(0 * starts, self.dtype)
-            )
+            zero = arithmetic.given(0 * starts, self.dtype)
+            self._reference = Reference(RULES[self.name], options, zero)
+        elif tensors:
+            blocks = blocks_of(self.name, tensors.places, switches.get("block_size"))
+            self._reference = BlockReference(self.name, options, blocks)
         else:
-            self.dtype_of_H, self._step_rates = np.float64, rates
-            size = switches.setdefault("block_size", d // width)
-            self._reference = (
-                BlockReference(self.name, options, blocks_of(self.name, tensors.places, size))
-                if tensors
-                else DenseReference(self.name, options, d // width, width)
-            )
+            self._reference = DenseReference(self.name, options, d // width, width)
+            options = options | {"block_size": d // width}
         # One ball would hold all the paths together, so each then has an optimizer of its own.
         groups = len(samples) if isinstance(self.domain, domains.Ball) else 1
         shapes = [(starts.size // groups // width, width)] * groups
@@ -117,11 +115,9 @@ class Trajectory:
         if arithmetic.uses_library:
             first = self.tensors.places[0]
             domain = self.domain and library_domain(self.domain, lambda bound: bound[first % d])
-            options |= {"lr": rates.floats, "track": True, "domain": domain} | switches
-            self._subjects = [
-                built(self.name, params, last_iterate=last_iterate, **options)
-                for params in _dealt(self.tensors.params, groups)
-            ]
+            options = options | {"lr": rates.floats, "track": True, "domain": domain} | switches
+            make = partial(built, self.name, last_iterate=self.last_iterate, **options)
+            self._subjects = list(map(make, _dealt(self.tensors.params, groups)))
 
     def step(self, grads: Array) -> Transition | None:
         """Return None, and end the run, if a step after the first would leave the range."""

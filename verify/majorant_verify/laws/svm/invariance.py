@@ -91,15 +91,12 @@ def invariance(
         name = f"stage {number}"
         differing = old.outliers[sources] != new.outliers
         yield none_of(f"{name}: outliers that differ", differing)
-        before, after = (
-            r.svm.surrogate(s.point, s.outliers) for r, s in ((one, old), (other, new))
-        )
+        before = one.svm.surrogate(old.point, old.outliers)
+        after = other.svm.surrogate(new.point, new.outliers)
         # Changing the data rounds it, as much as computing a margin from it does.
-        rounding = sum(_rounding(r.svm, s) for r, s in ((one, old), (other, new)))
+        rounding = _rounding(one.svm, old) + _rounding(other.svm, new)
         gaps = (before * old.gap + after * new.gap).widened(before.error + after.error + rounding)
-        yield Comparison(
-            f"{name}: |change of value| ≤ the gaps", abs(after - before), "≤", gaps, False
-        )
+        yield Comparison(f"{name}: |its change| ≤ the gaps", abs(after - before), "≤", gaps, False)
         turned = (old.point.w * turn).sum(axis=1)
         moved = ((new.point.w - turned) ** 2).sum() / 4
         yield Comparison(f"{name}: ‖change of w‖²/4 ≤ the gaps", moved, "≤", gaps, False)

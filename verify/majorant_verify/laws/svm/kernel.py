@@ -16,7 +16,7 @@ from majorant_verify.cases import with_options
 from majorant_verify.law import Case, Comparison, NotApplicable, Search, Sides, law, none_of
 from majorant_verify.laws.svm.certificates import claimed_minimum, dual_bound
 from majorant_verify.laws.svm.fits import Fit, as_dense, fit_as, predictions, restated
-from majorant_verify.laws.svm.problems import INITS, seeded_cases, svm_cases
+from majorant_verify.laws.svm.problems import INITS, dense_or_sparse, seeded_cases, svm_cases
 from majorant_verify.laws.svm.stages import falling, nearest_intercepts
 from majorant_verify.oracles import kernels
 from majorant_verify.tolerance import RESOLVED, SOLVER_WIDTH, Array
@@ -64,7 +64,7 @@ def _far_from_the_origin(draw: st.DrawFn) -> Case:
     """An offset in every column, or in one, or a column like a time that is sometimes missing."""
     case = draw(_seeded(12, 3, kernel="rbf", gamma=among("scale", 0.5), init=INITS))
     case["X"][draw(_COLUMNS)] += 10.0 ** draw(st.integers(2, 9))
-    return case | {"X": sparse.csr_array(case["X"])} if draw(st.booleans()) else case
+    return case | {"X": dense_or_sparse(draw, case["X"])}
 
 
 @composite
@@ -100,9 +100,7 @@ def kernel(
     gamma = kernels.gamma_of(options, rows, arithmetic.given(case["sample_weight"]))
     if not gamma.floats > RESOLVED * gamma.error:
         raise NotApplicable("the variance of the entries is well above rounding")
-    K, queries = (
-        kernels.gram(points, rows, gamma, options) for points in (rows, 0.5 - rows[:_QUERIES])
-    )
+    K, queries = (kernels.gram(at, rows, gamma, options) for at in (rows, 0.5 - rows[:_QUERIES]))
     training: Any = X
     new: Any = 0.5 - as_dense(X)[:_QUERIES]
     if given_as == "precomputed":
@@ -148,9 +146,7 @@ def _stages(arithmetic: Arithmetic, run: Fit, semidefinite: bool) -> Sides:
         dual = yield from dual_bound(arithmetic, svm, stage, name)
         # An indefinite kernel can make either value negative.
         size = abs(value).maximum(abs(dual))
-        yield Comparison(
-            f"{name}: value − dual ≤ its gap", abs(value - dual), "≤", size * stage.gap
-        )
+        yield Comparison(f"{name}: value − dual ≤ gap", abs(value - dual), "≤", size * stage.gap)
         if model.kernel == "rbf" and model.max_iter == _DEFAULT_STEPS:
             # Its values are at most 1, so rounding is no excuse.
             gap, tol = arithmetic.given(stage.gap), arithmetic.given(model.tol)

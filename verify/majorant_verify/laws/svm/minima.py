@@ -123,9 +123,7 @@ def global_minimum(arithmetic: Arithmetic, **case: Any) -> Sides:
     attained, first, last = (svm.objective(s.point) for s in (best, stages[0], stages[-1]))
     label = "F·(1 − gap) at the best surrogate's minimiser ≤ the least surrogate minimum"
     yield Comparison(label, less_gap(attained, best.gap), "≤", least, False)
-    yield Comparison(
-        "the least surrogate minimum ≤ F at its minimiser", least, "≤", attained, False
-    )
+    yield Comparison("the least surrogate minimum ≤ F there", least, "≤", attained, False)
     fitted = arithmetic.given(model.objective_).widened(last.error)
     ranked = len(case["y"]) >= 3 and np.size(model.coef_) >= 2
     yield Comparison("the least surrogate minimum ≤ objective_", least, "≤", fitted, True, ranked)

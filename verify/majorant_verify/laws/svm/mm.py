@@ -105,9 +105,7 @@ def _family_steps(
     )
     z = [arithmetic.given(point) for point in points]
     f = [problem.value(point) for point in z]
-    yield Comparison(
-        "the result = the last point", arithmetic.given(result.point), "=", z[-1], False
-    )
+    yield Comparison("the result = the last z", arithmetic.given(result.point), "=", z[-1], False)
     for r, (recorded, value) in enumerate(zip(result.history, f, strict=True)):
         yield Comparison(f"history[{r}] = f(z_{r})", arithmetic.given(recorded), "=", value, False)
     for r, (old, new) in enumerate(pairwise(z)):

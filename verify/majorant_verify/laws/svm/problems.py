@@ -44,15 +44,15 @@ def svm_cases(
         options["class_weight"] = class_weight
     if cut_short:
         options["max_iter"] = draw(among(5000, 5000, 1, 2, 5))
-    data: Case = {
-        "X": sparse.csr_array(X) if draw(st.booleans()) else X,
-        "y": y,
-        "sample_weight": weights,
-    }
+    data: Case = {"X": dense_or_sparse(draw, X), "y": y, "sample_weight": weights}
     if starts and not wide and draw(st.booleans()):
         start = draw(ms.real_arrays(X.shape[1] + 1))
         data |= {"coef_init": start[:-1], "intercept_init": float(start[-1])}
     return data | {"method": method, "options": options}
+
+
+def dense_or_sparse(draw: st.DrawFn, X: Any) -> Any:
+    return sparse.csr_array(X) if draw(st.booleans()) else X
 
 
 def without_intercept(cases: st.SearchStrategy[Case]) -> st.SearchStrategy[Case]:
@@ -76,12 +76,8 @@ def class_cases(
     options: dict[str, Any] = {"C": draw(ms.scales(2))}
     if class_weight := draw(_MANY_WEIGHTS[balanced]):
         options["class_weight"] = class_weight
-    return {
-        "X": sparse.csr_array(X) if draw(st.booleans()) else X,
-        "y": np.where(labels, labels, signs).astype(np.int64),
-        "sample_weight": weights,
-        "options": options,
-    }
+    y = np.where(labels, labels, signs).astype(np.int64)
+    return {"X": dense_or_sparse(draw, X), "y": y, "sample_weight": weights, "options": options}
 
 
 @composite
@@ -104,10 +100,7 @@ def tie_cases(draw: st.DrawFn, methods: tuple[str, ...] = ("mm", "cccp")) -> Cas
     rows = st.tuples(entries, among(1, -1))
     drawn = [(draw(entries), label) for label in (1, -1)]
     x, y = np.array(drawn + draw(st.lists(rows, min_size=2, max_size=6)), float).T
-    options = {
-        "C": draw(among(1.0, 2.0, 4.0, 0.5)),
-        "delta": draw(among(0.0, -1.0)),
-    }
+    options = {"C": draw(among(1.0, 2.0, 4.0, 0.5)), "delta": draw(among(0.0, -1.0))}
     data = {"X": x[:, None].copy(), "y": y.copy(), "sample_weight": np.ones(len(y))}
     return data | {"method": draw(among(*methods)), "options": options}
 
@@ -117,8 +110,7 @@ def near_tie_cases(draw: st.DrawFn) -> Case:
     """`tie_cases` with δ moved a little, so that only a gap far below `tol` tells the side."""
     case, offset = draw(tie_cases()), draw(among(1e-4, -1e-4, 2e-5, -2e-5, 3e-6))
     options = case["options"] | {"delta": case["options"]["delta"] + offset}
-    X = sparse.csr_array(case["X"]) if draw(st.booleans()) else case["X"]
-    return case | {"X": X, "options": options, "well_scaled": True}
+    return case | {"X": dense_or_sparse(draw, case["X"]), "options": options, "well_scaled": True}
 
 
 @composite

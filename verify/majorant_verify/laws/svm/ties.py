@@ -23,9 +23,8 @@ def local_minimum_with_ties(arithmetic: Arithmetic, **case: Any) -> Sides:
     there, nearby = (arithmetic.given(f.numerator) / f.denominator for f in values)
     if arithmetic.uses_library:
         # The library would go on to move the tied rows, which the paper's method does not.
-        model = fit(
-            arithmetic, **case | {"options": case["options"] | {"max_stages": stages}}
-        ).model
+        options = case["options"] | {"max_stages": stages}
+        model = fit(arithmetic, **case | {"options": options}).model
         there = arithmetic.given(model.objective_).widened(model.tol * there.floats)
     yield Comparison("F at the fixed point ≤ F a short way from it", there, "≤", nearby)
 
