@@ -16,18 +16,25 @@ from majorant_verify.tolerance import RESOLVED, Array, stands_out
 def judge(law: Law, case: Case) -> Outcome:
     """Evaluate a case, and put a suspected violation down to rounding, code or statement."""
     outcome = evaluate(law, case, Arithmetic.PRECISE if law.precise else Arithmetic.FAST)
-    if outcome.failure and not outcome.failure.exception and not law.precise:
-        first, outcome = outcome.failure, evaluate(law, case, Arithmetic.PRECISE)
+    if (first := outcome.failure) and not first.exception and not law.precise:
         # Each evaluation calls the library anew, and rounding would do the same thing twice.
         if evaluate(law, case, Arithmetic.FAST).failure != first:
             return Outcome("fails", failure=replace(first, cause="unsteady"))
+        # Many cases refute a false claim, and the oracles' 50 digits rule out rounding too.
+        if law.false and (refutation := _failed_by_oracles(law, case, first)):
+            return refutation
+        outcome = evaluate(law, case, Arithmetic.PRECISE)
         outcome = replace(outcome, cleared=outcome.status == "holds")
-    if outcome.failure and not outcome.failure.exception and law.about == "theorem":
+    return _failed_by_oracles(law, case, outcome.failure) or outcome
+
+
+def _failed_by_oracles(law: Law, case: Case, failure: Failure | None) -> Outcome | None:
+    if failure and not failure.exception and law.about == "theorem":
         exact = evaluate(law, case, Arithmetic.ORACLE)
         # If the oracles fail only a later comparison, the code has a fault of its own.
-        if exact.failure and exact.failure.label == outcome.failure.label:
+        if exact.failure and exact.failure.label == failure.label:
             return replace(exact, failure=replace(exact.failure, cause="statement"))
-    return outcome
+    return None
 
 
 def evaluate(law: Law, case: Case, arithmetic: Arithmetic) -> Outcome:
