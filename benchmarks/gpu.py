@@ -167,6 +167,7 @@ def svm(_folder, shrink):
 
 def past_32_bits(folder, shrink):
     settings = {"library": "cupy", "options": {"track": True}, "out": folder / "large"}
+    settings["timeout"] = None  # A worker could not use the memory that CuPy keeps here.
     report = check("majorant:Adam", "adam", large=LARGE // shrink, checks="large", **settings)
     require(report.ok, str(report))
     return ()

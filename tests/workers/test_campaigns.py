@@ -11,6 +11,7 @@ import time
 import tracemalloc
 import weakref
 from concurrent.futures import Future
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -26,6 +27,9 @@ from majorant_verify.verifying import runner, search
 from majorant_verify.verifying.judge import judge
 from majorant_verify.verifying.search import PROFILES, Profile, search_law
 from majorant_verify.workers import cluster
+from majorant_verify.workers.worker import Lost
+
+connected = partial(cluster.connected, timeout=300, log=bytearray())
 
 HOLDS = Outcome("holds", nontrivial=True)
 FALSE_CLAIM = "false.trace-without-monotone"
@@ -160,12 +164,12 @@ def test_a_failure_found_as_time_runs_out_is_kept(id, monkeypatch):
 
 def test_a_missing_dask_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match="pip install distributed"), cluster.connected("any"):
+    with pytest.raises(InputError, match="pip install distributed"), connected("any"):
         pass
 
 
 def test_a_malformed_address_is_named():
-    with pytest.raises(InputError, match="missing port"), cluster.connected("127.0.0.1"):
+    with pytest.raises(InputError, match="missing port"), connected("127.0.0.1"):
         pass
 
 
@@ -176,7 +180,7 @@ def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         with (
             pytest.raises(InputError, match=f"cannot reach .* {address}"),
-            cluster.connected(address),
+            connected(address),
         ):
             pass
 
@@ -195,7 +199,7 @@ def local(tmp_path):
 
 def test_a_cluster_without_workers_is_named(local, monkeypatch):
     monkeypatch.setattr(cluster, "WAIT_FOR_WORKERS_SECONDS", 0.2)
-    with pytest.raises(InputError, match="no workers"), cluster.connected(local.scheduler_address):
+    with pytest.raises(InputError, match="no workers"), connected(local.scheduler_address):
         pass
 
 
@@ -204,15 +208,16 @@ def test_a_worker_is_killed_midway_and_nothing_is_lost(local, tmp_path, monkeypa
     options = ["--law", FALSE_CLAIM, "--law", "svm.loss", "--profile", "quick", "--seed", "0"]
 
     def die_on_finding_the_counterexample():
-        from majorant_verify.verifying import search
+        from majorant_verify.workers import cluster
 
-        def die_once(check, trim=search._Hunt.trim):
-            if check.found and not (tmp_path / "killed").exists():
+        def die_once(job, *rest, work_on=cluster.work_on):
+            answer = work_on(job, *rest)
+            if job.law_id == FALSE_CLAIM and not (tmp_path / "killed").exists():
                 (tmp_path / "killed").touch()
                 os.kill(os.getpid(), 9)
-            trim(check)
+            return answer
 
-        search._Hunt.trim = die_once
+        cluster.work_on = die_once
 
     with Client(local) as client:
         client.wait_for_workers(1)
@@ -225,22 +230,13 @@ def test_a_worker_is_killed_midway_and_nothing_is_lost(local, tmp_path, monkeypa
     _, case = casefile.load(tmp_path / results(tmp_path)[FALSE_CLAIM]["counterexample"])
     assert judge(all_laws()[FALSE_CLAIM], case).status == "fails"
 
-    def draws_from_the_global_generator():
-        import random
-
-        from dask.sizeof import sizeof  # The worker's event loop calls it all the time.
-
-        before = random.getstate()
-        sizeof(list(range(100)))
-        return random.getstate() != before
-
-    with Client(local) as client:
-        assert list(client.run(draws_from_the_global_generator).values()) == [False]
+    with connected(local.scheduler_address) as workers, pytest.raises(Lost, match="Exit"):
+        workers.collect(workers.submit(partial(os.execlp, "false")))
 
     monkeypatch.setattr(cluster, "source_digest", lambda: "of an edited tree")
     plan = runner.Plan(PROFILES["quick"], 0, None, "numpy")
     with (
-        cluster.connected(local.scheduler_address) as workers,
+        connected(local.scheduler_address) as workers,
         pytest.raises(InputError, match="has another source of majorant"),
     ):
         next(runner.run([all_laws()["svm.loss"]], plan, workers, lambda *_: None))

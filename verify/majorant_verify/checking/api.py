@@ -138,16 +138,18 @@ def prepared(
 
 
 def _library_of_factory(subject: Any, options: Any, timeout: float | None) -> str | None:
-    """With torch around, only a call of a function tells its library, and that may be fatal."""
+    """Beside torch or optax, `Subject` calls a function to learn about it, which may be fatal."""
     make = addresses.imported(subject) if isinstance(subject, str) else subject
-    if "torch" not in sys.modules or inspect.isclass(getattr(make, "func", make)):
+    loaded = [name for name in ("torch", "optax") if name in sys.modules]
+    if not loaded or inspect.isclass(getattr(make, "func", make)):
         return None
     with suppress(Lost):
-        return Remote(subject, lambda: subject, timeout).call(_library_beside_torch, options)
+        return Remote(subject, lambda: subject, timeout).call(_library_beside, loaded, options)
     return "numpy"
 
 
-def _library_beside_torch(subject: Any, options: Any) -> str:
-    import_module("torch")
+def _library_beside(subject: Any, modules: list[str], options: Any) -> str:
+    for name in modules:
+        import_module(name)
     with watched(None):
         return Subject(subject, options).library.name

@@ -7,6 +7,7 @@ import shlex
 import time
 from dataclasses import replace
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -106,11 +107,12 @@ def verify(
     timeout *= max(dataset.X.nnz / _ENTRIES_PER_TIMEOUT, 1)
     alone = [each for each in selected if each.huge and backend_name == "cupy"]
     together, console = [each for each in selected if each not in alone], display.new_console()
-    local = processes.started(jobs or os.cpu_count() or 1, timeout, report.printed)
+    local = partial(processes.started, jobs or os.cpu_count() or 1)
+    start = partial(cluster.connected, scheduler) if scheduler else local
     publish(report)
     try:
         with interruptible():
-            with cluster.connected(scheduler) if scheduler else local as workers:
+            with start(timeout, report.printed) as workers:
                 display.show_start(console, report, dataset)
                 for each in alone:  # The end of its worker frees the GPU's memory.
                     with processes.started(1, timeout, report.printed) as own:

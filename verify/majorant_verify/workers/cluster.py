@@ -1,11 +1,9 @@
-"""Does jobs on a Dask cluster."""
+"""Does jobs on a Dask cluster. Each of its processes hands them to a worker of ours."""
 
 import hashlib
 import logging
+import operator
 import pickle
-import random
-import sys
-import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -13,28 +11,26 @@ from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
-from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any
 
 from majorant_verify import InputError
 from majorant_verify.workers import PACKAGES
+from majorant_verify.workers.remote import Remote
+from majorant_verify.workers.worker import LONGEST_LOG, Lost
 
 CONNECT_SECONDS = 10
 WAIT_FOR_WORKERS_SECONDS = 30
 
-# A search sets state of the whole process, such as the backend.
-_ONE_AT_A_TIME = threading.Lock()
-
 
 class Cluster:
-    def __init__(self, client: Any, address: str) -> None:
-        self._client, self._address = client, address
+    def __init__(self, client: Any, address: str, timeout: float, log: bytearray) -> None:
+        self._client, self._address, self._timeout, self._log = client, address, timeout, log
         self._executor = client.get_executor(pure=False)
         self._manned = time.monotonic()
 
     def capacity(self) -> int:
-        """One job for each process, whatever its threads: a search holds the GIL."""
+        """One job for each process, whatever its threads."""
         with self._connected():
             workers = len(self._client.nthreads())
         if workers:
@@ -49,7 +45,8 @@ class Cluster:
     def submit(self, job: Callable[[str], Any]) -> Future[Any]:
         with self._connected(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # That is --data.
-            future: Future[Any] = self._executor.submit(_task(source_digest()), pickle.dumps(job))
+            task = _task(source_digest(), self._timeout)
+            future: Future[Any] = self._executor.submit(task, pickle.dumps(job))
         return future
 
     def progress(self, future: Future[Any]) -> int:
@@ -63,7 +60,11 @@ class Cluster:
             return None
         if isinstance(answer, str):
             raise InputError(answer)
-        return pickle.loads(answer)
+        result, printed = pickle.loads(answer)
+        self._log[:] = (self._log + printed)[-LONGEST_LOG:]
+        if isinstance(result, Lost):
+            raise result
+        return result
 
     @contextmanager
     def _connected(self) -> Iterator[None]:
@@ -74,7 +75,7 @@ class Cluster:
 
 
 @contextmanager
-def connected(address: str) -> Iterator[Cluster]:
+def connected(address: str, timeout: float, log: bytearray) -> Iterator[Cluster]:
     try:
         distributed = import_module("distributed")
     except ModuleNotFoundError:
@@ -89,7 +90,7 @@ def connected(address: str) -> Iterator[Cluster]:
     except Exception as error:  # A malformed address raises any of several kinds.
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
-        cluster = Cluster(client, address)
+        cluster = Cluster(client, address, timeout, log)
         while not cluster.capacity():
             time.sleep(0.2)
         yield cluster
@@ -106,32 +107,17 @@ def source_digest() -> str:
     return digest.hexdigest()
 
 
-def work_on(job: bytes, worker: Any) -> bytes | str:
+def work_on(job: Callable[[str], Any], timeout: float, worker: Any) -> bytes | str:
+    remote = Remote(job, lambda: job, timeout)
     try:
-        with _ONE_AT_A_TIME:
-            _give_dask_its_own_random()
-            return pickle.dumps(pickle.loads(job)(worker.local_directory))
+        return pickle.dumps((remote.call(operator.call, worker.local_directory), remote.log))
+    except Lost as lost:
+        return pickle.dumps((lost, remote.log))
     except InputError as error:
         return f"on the worker at {worker.address}, {error}"
 
 
-@cache
-def _give_dask_its_own_random() -> None:
-    """Hypothesis seeds and watches the global generator, which Dask's threads would draw from."""
-    spec = random.__spec__
-    assert spec is not None
-    assert spec.loader is not None
-    spec.loader.exec_module(own := module_from_spec(spec))
-    for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] in ("dask", "distributed", "tornado"):
-            for key, value in list(vars(module).items()):
-                if value is random:
-                    setattr(module, key, own)
-                elif key in random.__all__ and value is getattr(random, key):
-                    setattr(module, key, getattr(own, key))
-
-
-def _task(digest: str) -> Callable[[bytes], bytes | str]:
+def _task(digest: str, timeout: float) -> Callable[[bytes], bytes | str]:
     """An inner function travels by value, so it also runs where majorant is missing or different.
 
     For the same reason a job travels as bytes, and what is wrong with a worker as text.
@@ -145,7 +131,7 @@ def _task(digest: str) -> Callable[[bytes], bytes | str]:
 
             if cluster.source_digest() != digest:
                 return f"the worker at {worker.address} has another source of majorant; {advice}"
-            return cluster.work_on(job, worker)
+            return cluster.work_on(pickle.loads(job), timeout, worker)
         except ImportError as error:
             return f"the worker at {worker.address} cannot run the laws ({error}); {advice}"
 

@@ -23,7 +23,7 @@ from majorant_verify.workers.journal import INSIDE, PROGRESS, Journal
 
 _MAIN = f"import sys; sys.path[:] = sys.argv[2:]; from {serving.__name__} import serve; serve()"
 _POLL_SECONDS = 0.1
-_LONGEST_LOG = 2**20
+LONGEST_LOG = 2**20
 
 
 @dataclass
@@ -115,7 +115,7 @@ class Worker:
             spent = min(seconds - used, _POLL_SECONDS) if running else _POLL_SECONDS
             stalled = stalled + spent if counters[INSIDE] and counters == before else 0
             before, used = counters, seconds
-            if self._printed.seek(0, os.SEEK_END) > _LONGEST_LOG:
+            if self._printed.seek(0, os.SEEK_END) > LONGEST_LOG:
                 self._drain(log)
         answered = answer.result() if answer.done() else None
         hung = f"Hang: a call had not returned after {timeout:g} s"
@@ -130,9 +130,9 @@ class Worker:
 
     def _drain(self, log: bytearray) -> None:
         if size := self._printed.seek(0, os.SEEK_END):
-            self._printed.seek(max(size - _LONGEST_LOG, 0))
-            log += self._printed.read(_LONGEST_LOG)
-            del log[:-_LONGEST_LOG]
+            self._printed.seek(max(size - LONGEST_LOG, 0))
+            log += self._printed.read(LONGEST_LOG)
+            del log[:-LONGEST_LOG]
             self._printed.truncate(0)
 
 
