@@ -148,7 +148,7 @@ def _library_of_factory(subject: Any, options: Any, timeout: float | None) -> st
     return "numpy"
 
 
-def _library_beside(subject: Any, modules: list[str], options: Any) -> str:
+def _library_beside(subject: Any, modules: Iterable[str], options: Any) -> str:
     for name in modules:
         import_module(name)
     with watched(None):
