@@ -77,7 +77,8 @@ class Rounded:
         self.floats: Array = np.asarray(self.value, np.float64)
         self.error: Array = np.asarray(error, np.float64)
         if self.error.shape != self.value.shape:
-            self.error = self.error + np.zeros(self.value.shape)
+            given, self.error = self.error, np.empty(self.value.shape)
+            self.error[...] = given
         self.dtype: np.dtype[Any] = np.dtype(dtype)
 
     @classmethod
@@ -174,7 +175,7 @@ class Rounded:
         return self.lifted(other) / self
 
     def __pow__(self, power: Operand) -> "Rounded":
-        if isinstance(power, Rounded) or np.any(np.less(power, 1) | (np.mod(power, 1) != 0)):
+        if isinstance(power, Rounded) or not _are_counts(power):
             return FUNCTIONS[np.power](self, power)  # type: ignore[no-any-return]
         slope = power * (abs(self.floats) + self.error) ** (power - 1)
         return self.result(self.value**power, slope * self.error, zeros=np.logical_and)
@@ -286,18 +287,28 @@ class Rounded:
         if other is not None and other.dtype is not dtype:
             dtype = max(dtype, other.dtype)
         unit, underflow, largest = limits(dtype)
-        size = abs(np.asarray(value, np.float64))
-        error = inherited + unit * size + underflow
+        made = object.__new__(Rounded)  # Most of a law's time is spent here.
+        made.value, made.dtype = np.asarray(value), dtype
+        made.floats = np.asarray(made.value, np.float64)
+        size = abs(made.floats)
+        made.error = error = np.asarray(inherited + unit * size + underflow, np.float64)
+        if zeros and np.count_nonzero(size) < size.size:
+            mine = self._is_zero()
+            at_rest = zeros(mine, mine if other is None else other._is_zero())
+            np.copyto(error, 0.0, where=at_rest & (error <= largest))
         in_range = size + error <= largest
         if np.count_nonzero(in_range) < in_range.size:
-            error = np.where(in_range, error, np.inf)
-        if zeros and np.count_nonzero(size) < size.size:
-            at_rest = zeros(self._is_zero(), (self if other is None else other)._is_zero())
-            error = np.where(at_rest & in_range, 0.0, error)
-        return Rounded(value, error, dtype)
+            np.copyto(error, np.inf, where=~in_range)
+        return made
 
-    def _is_zero(self) -> Array:
-        return np.asarray((self.floats == 0) & (self.error == 0))
+    def _is_zero(self) -> Any:
+        return ~np.logical_or(self.floats, self.error)
+
+
+def _are_counts(powers: Any) -> bool:
+    if isinstance(powers, int):
+        return powers >= 1
+    return not np.any(np.less(powers, 1) | (np.mod(powers, 1) != 0))
 
 
 def _no_term(zero: Array, _: Array) -> Array:

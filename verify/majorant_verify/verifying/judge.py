@@ -55,9 +55,10 @@ def evaluate(law: Law, case: Case, arithmetic: Arithmetic) -> Outcome:
                     return Outcome("fails", failure=replace(failure, excerpt=excerpt))
                 if not decided.all():
                     undecided = f"{comparison.label}: a side is out of range"
-                used = np.max(excess / allowed, where=decided & (allowed > 0), initial=used)
-                resolved = stands_out(np.maximum(abs(left), abs(right)), RESOLVED * allowed)
-                nontrivial |= comparison.telling and bool(resolved.any())
+                used = (excess / allowed).max(where=decided & (allowed > 0), initial=used)
+                if comparison.telling and not nontrivial:
+                    larger = np.maximum(abs(left), abs(right))
+                    nontrivial = bool(stands_out(larger, RESOLVED * allowed).any())
                 if comparison.ranked:
                     ratio = right / left if comparison.relation == "≥" else left / right
                     ratios += list(ratio[np.minimum(left, right) > RESOLVED * allowed])
@@ -76,7 +77,8 @@ def evaluate(law: Law, case: Case, arithmetic: Arithmetic) -> Outcome:
 def _measure(comparison: Comparison) -> list[Array]:
     """Flat arrays of the left side, the right side, the excess and the allowance."""
     arrays = comparison.left.floats, comparison.right.floats, *comparison.measured()
-    return [array.ravel() for array in np.broadcast_arrays(*arrays)]
+    alike = arrays[0].shape == arrays[1].shape
+    return [array.ravel() for array in (arrays if alike else np.broadcast_arrays(*arrays))]
 
 
 def _failure_from(error: Exception) -> Failure:

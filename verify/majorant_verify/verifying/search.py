@@ -204,7 +204,10 @@ class _Hunt:
         assert self.found is not None
         with watched(case, self.counted):
             failure = evaluate(self._law, case, Arithmetic.FAST).failure
-        return failure is not None and failure.exception == self.found.failure.exception
+        # A trimmed case may be one that the law cannot even read.
+        found, unread = self.found.failure, failure is not None and failure.cause == "harness"
+        alike = failure is not None and failure.exception == found.exception
+        return alike and unread == (found.cause == "harness")
 
     def _adopt(self, shrunk: Case | None) -> None:
         if self.found and shrunk is not None and (failure := self._judged(shrunk).failure):

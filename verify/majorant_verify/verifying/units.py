@@ -87,5 +87,6 @@ def _prepare(scratch: str) -> None:
     find(strategies.booleans(), bool, settings=settings(database=None))
     # The collector would otherwise walk through all of those modules again and again.
     gc.freeze()
+    gc.set_threshold(50_000)  # Hypothesis keeps most of what it allocates until a round ends.
     # The order of a threaded BLAS sum would reach the search through the tightness it steers by.
     threadpool_limits(1)
