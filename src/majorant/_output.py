@@ -57,13 +57,6 @@ def rehearse_writing(path: Path) -> None:
             pass
 
 
-def drafts_of(path: Path) -> Iterator[Path]:
-    """What a process left that was killed while it wrote."""
-    target = Path(os.path.realpath(path))
-    stem = f".{target.name[:_LONGEST_STEM]}."
-    return (draft for draft in target.parent.glob(".*.part") if draft.name.startswith(stem))
-
-
 def descriptor_of(path: Path) -> int | None:
     """The open stream that a name such as /dev/stdout means. To open it again would erase it."""
     streams = {Path(os.path.realpath(f)) for f in ("/dev/fd", "/proc/thread-self/fd")}
