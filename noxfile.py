@@ -36,7 +36,9 @@ def verify(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the unit tests and the planted faults."""
     install(session, "tests")
-    session.run("pytest", "--numprocesses=auto", "--dist=worksteal", *session.posargs)
+    # Each core has a test already, and the idle threads of BLAS and torch would spin on it.
+    calm = {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
+    session.run("pytest", "--numprocesses=auto", "--dist=worksteal", *session.posargs, env=calm)
 
 
 @task
