@@ -89,8 +89,8 @@ def test_every_link_leads_somewhere():
 
 
 def test_the_tables_match_the_registries():
-    script = runpy.run_path(ROOT / "docs" / "update_tables.py")
-    assert script["pages"]().items() <= PAGES.items(), "run docs/update_tables.py"
+    script = runpy.run_path(ROOT / "docs" / "update_laws.py")
+    assert script["pages"]().items() <= PAGES.items(), "run docs/update_laws.py"
 
 
 def test_importing_the_library_loads_no_heavy_package(tmp_path):

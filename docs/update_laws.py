@@ -7,7 +7,7 @@ from pathlib import Path
 from majorant_verify.law import Law, all_laws
 from majorant_verify.rules import RULES
 
-MARK = "<!-- docs/update_tables.py writes the rest of this page. -->\n"
+MARK = "<!-- docs/update_laws.py writes the rest of this page. -->\n"
 
 
 def row(law: Law) -> str:
