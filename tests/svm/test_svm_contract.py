@@ -79,6 +79,15 @@ def test_a_warm_start_goes_on_from_the_last_model(make):
         model.fit(X[:, :2], y)
 
 
+def test_a_subclass_may_have_arguments_of_its_own():
+    class Weak(TruncatedSVC):
+        def __init__(self, strength=0.01):
+            super().__init__(C=strength)
+            self.strength = strength
+
+    assert Weak().fit(*noisy()).objective_ == TruncatedSVC(0.01).fit(*noisy()).objective_
+
+
 def test_without_an_intercept_it_is_liblinear():
     X, y = noisy()
     ours = HingeSVC(fit_intercept=False).fit(X + 1, y)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
@@ -28,8 +29,10 @@ class _BatchSVC(Classifier):
         start: tuple[ArrayLike | None, ArrayLike | None],
         on_stage: Callable[[Stage], object] | None = None,
     ) -> tuple[Any, Trained]:
-        arguments = {"delta": None} | self.get_params(deep=False)
-        warm = _checks.flag("warm_start", arguments.pop("warm_start")) and hasattr(self, "classes_")
+        # Not `get_params`, since a subclass may have other arguments.
+        names = [field.name for field in fields(Options) if hasattr(self, field.name)]
+        arguments: dict[str, Any] = {"delta": None} | {name: getattr(self, name) for name in names}
+        warm = _checks.flag("warm_start", self.warm_start) and hasattr(self, "classes_")
         options, (rows, labels) = Options(**arguments), self._checked_rows(X, y)
         if warm and all(part is None for part in start):
             start = self._last_model(rows, labels)
